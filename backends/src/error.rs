@@ -1,0 +1,82 @@
+//! Failures of a whole call, sorted by what the caller should do about them.
+
+use std::fmt;
+
+/// What a failure says about trying again. Each backend sorts its errors in one function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The storage is at fault for now: no connection, deadlock, overload, failover, full disk. Wait.
+    Outage,
+    /// The storage or an object may be at fault: a timeout, a lost connection, anything unknown. Back off and halve.
+    Suspect,
+    /// An object of the batch is at fault: a constraint, a range, a size. Halve down to it.
+    Refused,
+    /// The operator must act: credentials, rights, the schema. Stop.
+    Setup,
+}
+
+/// A failed call. Its text never holds a secret.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    kind: ErrorKind,
+    causes: Vec<String>,
+    remedy: Option<String>,
+}
+
+impl Error {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, causes: vec![message.into()], remedy: None }
+    }
+
+    /// A set-up error, with what the operator should do next.
+    pub fn setup(message: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Setup, message).with_remedy(remedy)
+    }
+
+    /// Keeps a library's whole chain of sources, as the outermost often says only "db error".
+    pub fn from_source(kind: ErrorKind, source: &(dyn std::error::Error + 'static)) -> Self {
+        let mut causes: Vec<String> = Vec::new();
+        for cause in std::iter::successors(Some(source), |error| error.source()) {
+            let text = cause.to_string();
+            if !causes.last().is_some_and(|outer| outer.contains(&text)) {
+                causes.push(text);
+            }
+        }
+        Self { kind, causes, remedy: None }
+    }
+
+    /// Says what was being done, or with which server.
+    #[must_use]
+    pub fn context(mut self, context: impl Into<String>) -> Self {
+        self.causes.insert(0, context.into());
+        self
+    }
+
+    #[must_use]
+    pub fn with_remedy(mut self, remedy: impl Into<String>) -> Self {
+        self.remedy = Some(remedy.into());
+        self
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// From the outermost cause to the innermost.
+    pub fn causes(&self) -> &[String] {
+        &self.causes
+    }
+
+    pub fn remedy(&self) -> Option<&str> {
+        self.remedy.as_deref()
+    }
+}
+
+/// The causes alone: whoever gives up prints the [remedy](Error::remedy).
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.causes.join(": "))
+    }
+}
+
+impl std::error::Error for Error {}

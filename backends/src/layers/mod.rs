@@ -1,0 +1,5 @@
+//! Steps in front of a backend. Each holds an inner [`crate::Storage`] and is one itself.
+
+mod tenacious;
+
+pub use tenacious::Tenacity;

@@ -1,0 +1,14 @@
+//! Where replayed objects go: the [`Storage`] trait, a folder per backend, and the layers in front of them.
+//!
+//! Nothing here knows of offsets or failure records. [`StorageConfig`] turns a config's `storage` section into a storage.
+
+mod config;
+mod error;
+mod layers;
+pub mod settings;
+mod storage;
+
+pub use config::StorageConfig;
+pub use error::{Error, ErrorKind};
+pub use layers::Tenacity;
+pub use storage::{Access, Entry, Reason, Refusal, Storage};
