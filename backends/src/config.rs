@@ -1,17 +1,35 @@
 //! The `storage` section: a backend, and the layers in front of it.
 
+use std::fmt;
 use std::sync::Arc;
 
-use crate::layers::Tenacity;
+use crate::layers::{Tenacity, blocking, buffer, filter, journal_writer, record_references, validate};
 use crate::settings::{ConfigError, FromSetting, Section, Setting};
-use crate::{Access, Error, Storage};
+use crate::{Access, Error, Storage, cassandra, memory, noop, postgresql, remote, sqlite};
 
 /// What a step's `cls` may name, and how its other keys are read.
 const CLASSES: &[(&str, ReadClass)] = &[
     ("pipeline", |_| Ok(Class::Pipeline)),
     ("tenacious", |keys| Tenacity::read(keys).map(Class::Tenacious)),
+    ("buffer", |keys| Ok(Class::Layer(Layer::Buffer(buffer::Config::read(keys)?)))),
+    ("filter", |_| Ok(Class::Layer(Layer::Filter))),
+    ("validate", |_| Ok(Class::Layer(Layer::Validate))),
+    ("record_references", |_| Ok(Class::Layer(Layer::RecordReferences))),
+    ("blocking", |keys| Ok(Class::Layer(Layer::Blocking(blocking::Config::read(keys)?.into())))),
     // Waiting and trying again is always there.
     ("retry", |_| Ok(Class::Layer(Layer::Inert("retry")))),
+    // It hides objects from readers, and passes every write.
+    ("masking", |keys| {
+        keys.ignore(&["db", "masking_db", "min_pool_conns", "max_pool_conns"]);
+        Ok(Class::Layer(Layer::Inert("masking")))
+    }),
+    ("postgresql", |keys| Ok(Class::Backend(Backend::Postgresql(postgresql::Config::read(keys)?.into())))),
+    ("local", |keys| Ok(Class::Backend(Backend::Postgresql(postgresql::Config::read(keys)?.into())))),
+    ("cassandra", |keys| Ok(Class::Backend(Backend::Cassandra(cassandra::Config::read(keys)?.into())))),
+    ("remote", |keys| Ok(Class::Backend(Backend::Remote(remote::Config::read(keys)?.into())))),
+    ("sqlite", |keys| Ok(Class::Backend(Backend::Sqlite(sqlite::Config::read(keys)?)))),
+    ("memory", |_| Ok(Class::Backend(Backend::Memory))),
+    ("noop", |_| Ok(Class::Backend(Backend::Noop))),
 ];
 
 type ReadClass = fn(&mut Section) -> Result<Class, ConfigError>;
@@ -25,6 +43,12 @@ enum Class {
 
 #[derive(Debug)]
 enum Layer {
+    Buffer(buffer::Config),
+    Filter,
+    Validate,
+    RecordReferences,
+    Blocking(Box<blocking::Config>),
+    JournalWriter(Box<journal_writer::Config>),
     /// Accepted under this name, with nothing to do.
     Inert(&'static str),
 }
@@ -32,17 +56,64 @@ enum Layer {
 impl Layer {
     fn wrap(&self, inner: Arc<dyn Storage>) -> Result<Arc<dyn Storage>, Error> {
         Ok(match self {
+            Self::Buffer(config) => Arc::new(config.wrap(inner)),
+            Self::Filter => Arc::new(filter::Filter::new(inner)),
+            Self::Validate => Arc::new(validate::Validate::new(inner)),
+            Self::RecordReferences => Arc::new(record_references::RecordReferences::new(inner)),
+            Self::Blocking(config) => Arc::new(config.wrap(inner)?),
+            Self::JournalWriter(config) => Arc::new(config.wrap(inner)?),
             Self::Inert(_) => inner,
         })
     }
 }
 
+impl fmt::Display for Layer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Buffer(config) => write!(f, "buffer: {config}"),
+            Self::Filter => f.write_str("filter"),
+            Self::Validate => f.write_str("validate"),
+            Self::RecordReferences => f.write_str("record_references"),
+            Self::Blocking(config) => write!(f, "blocking: {config}"),
+            Self::JournalWriter(config) => write!(f, "journal_writer: {config}"),
+            Self::Inert(name) => write!(f, "{name}: no effect"),
+        }
+    }
+}
+
 #[derive(Debug)]
-enum Backend {}
+enum Backend {
+    Postgresql(Box<postgresql::Config>),
+    Cassandra(Box<cassandra::Config>),
+    Remote(Box<remote::Config>),
+    Sqlite(sqlite::Config),
+    Memory,
+    Noop,
+}
 
 impl Backend {
     fn open(&self) -> Result<Arc<dyn Storage>, Error> {
-        match *self {}
+        Ok(match self {
+            Self::Postgresql(config) => Arc::new(config.open()?),
+            Self::Cassandra(config) => Arc::new(config.open()?),
+            Self::Remote(config) => Arc::new(config.open()?),
+            Self::Sqlite(config) => Arc::new(config.open()?),
+            Self::Memory => Arc::new(memory::Memory::default()),
+            Self::Noop => Arc::new(noop::Noop),
+        })
+    }
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Postgresql(config) => write!(f, "postgresql: {config}"),
+            Self::Cassandra(config) => write!(f, "cassandra: {config}"),
+            Self::Remote(config) => write!(f, "remote: {config}"),
+            Self::Sqlite(config) => write!(f, "sqlite: {config}"),
+            Self::Memory => f.write_str("memory"),
+            Self::Noop => f.write_str("noop"),
+        }
     }
 }
 
@@ -62,6 +133,20 @@ impl StorageConfig {
     /// Builds the layers and the backend, without [`crate::Persistent`]. Servers are not contacted until the first call.
     pub fn open(&self) -> Result<Arc<dyn Storage>, Error> {
         self.layers.iter().rev().try_fold(self.backend.open()?, |inner, layer| layer.wrap(inner))
+    }
+
+    /// Takes the backend's keys from the `replayer` section, where they stand so that the reference ignores them.
+    pub fn read_own_settings(&mut self, replayer: &mut Section) -> Result<(), ConfigError> {
+        let extras = cassandra::Extras::read(replayer.section("cassandra")?)?;
+        if let Backend::Cassandra(config) = &mut self.backend {
+            config.extras = extras;
+        }
+        Ok(())
+    }
+
+    /// A line per layer, outermost first, and one for the backend. Secrets are left out.
+    pub fn describe(&self) -> Vec<String> {
+        self.layers.iter().map(Layer::to_string).chain([self.backend.to_string()]).collect()
     }
 }
 
@@ -104,6 +189,11 @@ impl Steps {
             Class::Backend(backend) => {
                 // Replay moves no file data.
                 keys.ignore(&["objstorage"]);
+                // The RPC server has a writer of its own.
+                if !matches!(backend, Backend::Remote(_)) {
+                    let writer = keys.optional::<journal_writer::Config>("journal_writer")?;
+                    self.layers.extend(writer.map(|config| Layer::JournalWriter(config.into())));
+                }
                 self.backend = Some(backend);
                 Vec::new()
             }

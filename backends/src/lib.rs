@@ -2,10 +2,16 @@
 //!
 //! Nothing here knows of offsets or failure records. [`StorageConfig`] turns a config's `storage` section into a storage.
 
+mod cassandra;
 mod config;
 mod error;
 mod layers;
+mod memory;
+mod noop;
+mod postgresql;
+mod remote;
 pub mod settings;
+mod sqlite;
 mod storage;
 
 pub use config::StorageConfig;

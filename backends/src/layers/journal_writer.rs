@@ -1,0 +1,41 @@
+use crate::settings::{ConfigError, FromSetting, Setting};
+use crate::{Access, Entry, Error, Refusal, Storage};
+
+#[derive(Debug)]
+pub(crate) struct Config {}
+
+impl Config {
+    pub(crate) fn wrap(&self, _: std::sync::Arc<dyn Storage>) -> Result<JournalWriter, Error> {
+        todo!()
+    }
+}
+
+impl std::fmt::Display for Config {
+    fn fmt(&self, _: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        todo!()
+    }
+}
+
+impl FromSetting for Config {
+    fn from_setting(_: Setting) -> Result<Self, ConfigError> {
+        todo!()
+    }
+}
+
+pub(crate) struct JournalWriter;
+
+#[async_trait::async_trait]
+impl Storage for JournalWriter {
+    async fn add(&self, _: &[Entry]) -> Result<Vec<Refusal>, Error> {
+        todo!()
+    }
+    async fn missing(&self, _: &[Entry]) -> Result<Vec<usize>, Error> {
+        todo!()
+    }
+    async fn add_references(&self, _: &[replay_model::Reference]) -> Result<(), Error> {
+        todo!()
+    }
+    async fn check(&self, _: Access) -> Result<(), Error> {
+        todo!()
+    }
+}
