@@ -1,7 +1,11 @@
 use bytes::Bytes;
 
-use crate::*;
+use crate::error::Result;
+use crate::msgpack::{Cursor, Encode, Field};
+use crate::objects::*;
+use crate::{DecodeError, ObjectType, Sha1};
 
+/// An object of any type.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Object {
     Origin(Origin),
@@ -19,16 +23,22 @@ pub enum Object {
     ExtId(ExtId),
 }
 
-/// What tells stored objects of one type apart: two objects with one key are one row.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key(Bytes);
-
-macro_rules! accessors {
+macro_rules! for_each_type {
     ($($method:ident: $variant:ident),*) => {
         impl Object {
             pub fn object_type(&self) -> ObjectType {
                 match self { $(Self::$variant(_) => ObjectType::$variant),* }
             }
+
+            fn decode_record(object_type: ObjectType, record: &Field<'_>) -> Result<Self> {
+                match object_type { $(ObjectType::$variant => $variant::decode(record).map(Self::from)),* }
+            }
+
+            /// Appends the canonical encoding, as the journal's writers give it.
+            pub fn encode(&self, out: &mut Vec<u8>) {
+                match self { $(Self::$variant(object) => object.encode(out)),* }
+            }
+
             $(pub fn $method(&self) -> Option<&$variant> {
                 match self {
                     Self::$variant(object) => Some(object),
@@ -44,59 +54,112 @@ macro_rules! accessors {
     };
 }
 
-accessors!(
+for_each_type!(
     as_origin: Origin, as_origin_visit: OriginVisit, as_origin_visit_status: OriginVisitStatus, as_content: Content,
     as_skipped_content: SkippedContent, as_directory: Directory, as_revision: Revision, as_release: Release,
     as_snapshot: Snapshot, as_metadata_authority: MetadataAuthority, as_metadata_fetcher: MetadataFetcher,
     as_raw_extrinsic_metadata: RawExtrinsicMetadata, as_extid: ExtId
 );
 
+/// Borrows the id of a hashed type, shared or mutable as `$object` is.
+macro_rules! id_of {
+    ($object:expr, $($borrow:tt)+) => {
+        match $object {
+            Object::Origin(object) => Some($($borrow)+ object.id),
+            Object::Directory(object) => Some($($borrow)+ object.id),
+            Object::Revision(object) => Some($($borrow)+ object.id),
+            Object::Release(object) => Some($($borrow)+ object.id),
+            Object::Snapshot(object) => Some($($borrow)+ object.id),
+            Object::RawExtrinsicMetadata(object) => Some($($borrow)+ object.id),
+            Object::ExtId(object) => Some($($borrow)+ object.id),
+            _ => None,
+        }
+    };
+}
+
 impl Object {
     /// Builds the object of a message, without checking its id.
-    pub fn decode(_object_type: ObjectType, _message: &Bytes) -> Result<Self, DecodeError> {
-        todo!()
+    pub fn decode(object_type: ObjectType, message: &Bytes) -> Result<Self> {
+        match Self::decode_record(object_type, &Field::of_message(message)?) {
+            Ok(object) => object.with_id(),
+            Err(error @ DecodeError::Undecodable(_)) => Err(error),
+            // Reading stopped at the fault, and an undecodable part after it matters more.
+            Err(error) => Cursor::check_message(message).and(Err(error)),
+        }
     }
 
-    /// Appends the canonical encoding, as the journal's writers give it.
-    pub fn encode(&self, _out: &mut Vec<u8>) {
-        todo!()
+    /// Computes the id if it is empty.
+    pub fn with_id(mut self) -> Result<Self> {
+        if self.id().is_some_and(Bytes::is_empty)
+            && let Some(computed) = self.computed_id()?
+            && let Some(id) = id_of!(&mut self, &mut)
+        {
+            *id = Bytes::copy_from_slice(&computed);
+        }
+        Ok(self)
+    }
+
+    /// Appends the value of its message in a journal: the canonical encoding, but for a content's `data`.
+    pub fn encode_for_journal(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Content(content) if content.data.is_some() => Content { data: None, ..content.clone() }.encode(out),
+            _ => self.encode(out),
+        }
     }
 
     /// The id that the object carries, for the seven hashed types.
     pub fn id(&self) -> Option<&Bytes> {
-        todo!()
+        id_of!(self, &)
     }
 
     /// The id that the object should carry; `None` for the types that are not hashed.
-    pub fn computed_id(&self) -> Result<Option<Sha1>, DecodeError> {
-        todo!()
+    pub fn computed_id(&self) -> Result<Option<Sha1>> {
+        Ok(Some(match self {
+            Self::Origin(origin) => Origin::id_of(&origin.url),
+            Self::Directory(directory) => directory.computed_id(),
+            Self::Revision(revision) => revision.computed_id(),
+            Self::Release(release) => release.computed_id()?,
+            Self::Snapshot(snapshot) => snapshot.computed_id(),
+            Self::RawExtrinsicMetadata(metadata) => metadata.computed_id()?,
+            Self::ExtId(extid) => extid.computed_id()?,
+            _ => return Ok(None),
+        }))
     }
 
     /// Whether it has a person, each is only a 32-byte `fullname`, and its id does not match.
     pub fn is_anonymised(&self) -> bool {
-        todo!()
+        let persons = match self {
+            Self::Revision(revision) => [revision.author.as_ref(), revision.committer.as_ref()],
+            Self::Release(release) => [release.author.as_ref(), None],
+            _ => return false,
+        };
+        persons.iter().any(Option::is_some)
+            && persons.into_iter().flatten().all(Person::looks_anonymised)
+            && matches!((self.id(), self.computed_id()), (Some(id), Ok(Some(computed))) if id[..] != computed)
     }
 
     /// A revision or release with its persons hashed; `None` for other types.
     pub fn anonymised(&self) -> Option<Self> {
-        todo!()
+        let hashed = |person: &Option<Person>| person.as_ref().map(Person::anonymised);
+        match self {
+            Self::Revision(revision) => {
+                let (author, committer) = (hashed(&revision.author), hashed(&revision.committer));
+                Some(Revision { author, committer, ..Revision::clone(revision) }.into())
+            }
+            Self::Release(release) => {
+                Some(Release { author: hashed(&release.author), ..Release::clone(release) }.into())
+            }
+            _ => None,
+        }
     }
 
-    pub fn key(&self) -> Key {
-        todo!()
-    }
-
-    /// The key of its Kafka message, in msgpack.
-    pub fn kafka_key(&self) -> Vec<u8> {
-        todo!()
-    }
-
-    pub fn swhid(&self) -> Option<Swhid> {
-        todo!()
-    }
-
-    /// Appends the edges that start at this object. Fails if one of its ends is no 20-byte id.
-    pub fn references(&self, _edges: &mut Vec<Reference>) -> Result<(), DecodeError> {
-        todo!()
+    /// The URL of an origin, a visit or a status.
+    pub fn origin_url(&self) -> Option<&crate::ByteString> {
+        match self {
+            Self::Origin(origin) => Some(&origin.url),
+            Self::OriginVisit(visit) => Some(&visit.origin),
+            Self::OriginVisitStatus(status) => Some(&status.origin),
+            _ => None,
+        }
     }
 }

@@ -1,4 +1,6 @@
 use crate::Sha1;
+use crate::error::{Result, quoted};
+use crate::msgpack::{Encode, Field, Token};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum SwhidKind {
@@ -12,14 +14,45 @@ pub enum SwhidKind {
 }
 
 impl SwhidKind {
+    pub const ALL: [Self; 7] = [
+        Self::Content,
+        Self::Directory,
+        Self::Revision,
+        Self::Release,
+        Self::Snapshot,
+        Self::Origin,
+        Self::RawExtrinsicMetadata,
+    ];
+
     /// Such as `cnt`.
     pub fn tag(self) -> &'static str {
-        todo!()
+        match self {
+            Self::Content => "cnt",
+            Self::Directory => "dir",
+            Self::Revision => "rev",
+            Self::Release => "rel",
+            Self::Snapshot => "snp",
+            Self::Origin => "ori",
+            Self::RawExtrinsicMetadata => "emd",
+        }
     }
 
     /// Such as `content`.
     pub fn name(self) -> &'static str {
-        todo!()
+        match self {
+            Self::Content => "content",
+            Self::Directory => "directory",
+            Self::Revision => "revision",
+            Self::Release => "release",
+            Self::Snapshot => "snapshot",
+            Self::Origin => "origin",
+            Self::RawExtrinsicMetadata => "raw_extrinsic_metadata",
+        }
+    }
+
+    /// The others are only allowed in an extended SWHID.
+    pub fn is_core(self) -> bool {
+        !matches!(self, Self::Origin | Self::RawExtrinsicMetadata)
     }
 }
 
@@ -31,8 +64,37 @@ pub struct Swhid {
 }
 
 impl Swhid {
-    pub fn parse(_text: &str) -> Option<Self> {
-        todo!()
+    pub fn parse(text: &str) -> Option<Self> {
+        let (tag, digits) = text.strip_prefix("swh:1:")?.split_once(':')?;
+        let kind = SwhidKind::ALL.into_iter().find(|kind| kind.tag() == tag)?;
+        let mut id = Sha1::default();
+        hex::decode_to_slice(digits, &mut id).ok()?;
+        (!digits.bytes().any(|digit| digit.is_ascii_uppercase())).then_some(Self { kind, id })
+    }
+
+    /// `None` unless the id has 20 bytes.
+    pub fn new(kind: SwhidKind, id: &[u8]) -> Option<Self> {
+        Some(Self { kind, id: id.try_into().ok()? })
+    }
+
+    pub(crate) fn decode_extended(field: &Field<'_>) -> Result<Self> {
+        match field.required()? {
+            Token::Str(text) => {
+                Self::parse(text).ok_or_else(|| field.malformed(format_args!("{} is no SWHID", quoted(text))))
+            }
+            token => Err(field.malformed(format_args!("expected a SWHID, found {}", token.kind()))),
+        }
+    }
+
+    pub(crate) fn decode_core(field: &Field<'_>) -> Result<Self> {
+        let swhid = Self::decode_extended(field)?;
+        if swhid.kind.is_core() { Ok(swhid) } else { Err(field.malformed(format_args!("{swhid} is no core SWHID"))) }
+    }
+}
+
+impl Encode for Swhid {
+    fn encode(&self, out: &mut Vec<u8>) {
+        self.to_string().encode(out);
     }
 }
 
@@ -40,11 +102,4 @@ impl std::fmt::Display for Swhid {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "swh:1:{}:{}", self.kind.tag(), hex::encode(self.id))
     }
-}
-
-/// An edge of the object graph.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Reference {
-    pub source: Swhid,
-    pub target: Swhid,
 }
