@@ -80,3 +80,19 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// Text from a server or the journal, made short and safe for one line of a terminal.
+pub(crate) fn printable(text: &str) -> String {
+    const LONGEST: usize = 400;
+    let mut shown = String::new();
+    for character in text.trim().chars().take(LONGEST) {
+        match character {
+            '\'' | '"' | '\\' => shown.push(character),
+            _ => shown.extend(character.escape_debug()),
+        }
+    }
+    if text.trim().chars().nth(LONGEST).is_some() {
+        shown.push('…');
+    }
+    shown
+}

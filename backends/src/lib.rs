@@ -13,6 +13,7 @@ mod remote;
 pub mod settings;
 mod sqlite;
 mod storage;
+mod tls;
 
 pub use config::StorageConfig;
 pub use error::{Error, ErrorKind};

@@ -1,38 +1,74 @@
-use crate::settings::{ConfigError, Section};
-use crate::{Access, Entry, Error, Refusal, Storage};
+//! The archive's RPC server: msgpack over HTTP, in front of PostgreSQL or Cassandra.
 
-#[derive(Debug)]
-pub(crate) struct Config {}
+mod client;
+mod config;
+mod errors;
+mod lookup;
+mod wire;
+mod write;
+
+use std::sync::Once;
+
+use async_trait::async_trait;
+use replay_model::{Reference, Value};
+use tokio::sync::Mutex;
+
+use crate::{Access, Entry, Error, Refusal, Storage};
+use client::Client;
+pub(crate) use config::Config;
+
+/// About 3 MB of request.
+const REFERENCES_PER_CALL: usize = 20_000;
+
+pub(crate) struct Remote {
+    client: Client,
+    /// A PostgreSQL server fails one of two concurrent calls that bring the same new person, so these take turns.
+    persons_turn: Mutex<()>,
+    /// Likewise for snapshots, which deadlock over their branches.
+    branches_turn: Mutex<()>,
+    buffer_warning: Once,
+}
 
 impl Config {
-    pub(crate) fn read(_: &mut Section) -> Result<Self, ConfigError> {
-        todo!()
-    }
     pub(crate) fn open(&self) -> Result<Remote, Error> {
-        todo!()
+        Ok(Remote {
+            client: Client::new(self)?,
+            persons_turn: Mutex::default(),
+            branches_turn: Mutex::default(),
+            buffer_warning: Once::new(),
+        })
     }
 }
 
-impl std::fmt::Display for Config {
-    fn fmt(&self, _: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        todo!()
-    }
-}
-
-pub(crate) struct Remote;
-
-#[async_trait::async_trait]
+#[async_trait]
 impl Storage for Remote {
-    async fn add(&self, _: &[Entry]) -> Result<Vec<Refusal>, Error> {
-        todo!()
+    async fn add(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
+        self.store(batch).await
     }
-    async fn missing(&self, _: &[Entry]) -> Result<Vec<usize>, Error> {
-        todo!()
+
+    async fn missing(&self, batch: &[Entry]) -> Result<Vec<usize>, Error> {
+        self.find_missing(batch).await
     }
-    async fn add_references(&self, _: &[replay_model::Reference]) -> Result<(), Error> {
-        todo!()
+
+    async fn add_references(&self, edges: &[Reference]) -> Result<(), Error> {
+        let mut edges = edges.to_vec();
+        // In one order everywhere, so that concurrent calls cannot deadlock.
+        edges.sort_unstable();
+        edges.dedup();
+        for edges in edges.chunks(REFERENCES_PER_CALL) {
+            self.client.call("object/references_add", wire::references(edges)).await?;
+        }
+        Ok(())
     }
-    async fn check(&self, _: Access) -> Result<(), Error> {
-        todo!()
+
+    async fn check(&self, access: Access) -> Result<(), Error> {
+        let arguments = wire::arguments([("check_write", Value::Bool(access == Access::Write))]);
+        match self.client.call("check_config", arguments).await.map_err(errors::Failure::without_objects)? {
+            Value::Bool(true) => Ok(()),
+            _ => Err(Error::setup(
+                format!("the RPC server at {} fails its own check", self.client.url()),
+                "read the server's log: its schema version, its rights on the database or its objstorage is at fault",
+            )),
+        }
     }
 }

@@ -1,0 +1,112 @@
+//! One call over HTTP.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use openssl::x509::X509;
+use replay_model::Value;
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
+use reqwest::{Certificate, ClientBuilder, Identity, Proxy};
+use secrecy::ExposeSecret;
+use url::Url;
+
+use super::config::{Config, Login, Trust};
+use super::errors::{self, Failure};
+use crate::{Error, ErrorKind, tls};
+
+const MSGPACK: HeaderValue = HeaderValue::from_static("application/x-msgpack");
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// gunicorn closes a connection after 2 s of silence, and a request that meets the close is lost.
+const IDLE_TIMEOUT: Duration = Duration::from_millis(1500);
+const DEEPEST_REPLY: usize = 64;
+
+pub(super) struct Client {
+    http: reqwest::Client,
+    url: Url,
+    login: Option<Login>,
+}
+
+impl Client {
+    pub(super) fn new(config: &Config) -> Result<Self, Error> {
+        let mut headers = config.headers.clone();
+        headers.insert(CONTENT_TYPE, MSGPACK);
+        headers.insert(ACCEPT, MSGPACK);
+        let mut builder = reqwest::Client::builder()
+            .user_agent(concat!("replay/", env!("CARGO_PKG_VERSION")))
+            .default_headers(headers)
+            .connect_timeout(config.timeouts.connect.unwrap_or(CONNECT_TIMEOUT))
+            .pool_idle_timeout(IDLE_TIMEOUT)
+            .pool_max_idle_per_host(config.idle_connections);
+        if let Some(limit) = config.timeouts.read {
+            builder = builder.read_timeout(limit);
+        }
+        builder = match config.proxy.as_ref().map(ExposeSecret::expose_secret) {
+            None => builder,
+            Some("") => builder.no_proxy(),
+            Some(proxy) => builder.proxy(Proxy::all(proxy).map_err(|_| {
+                Error::setup("the proxy in `session_kwargs.proxies` is no URL", "write it as http://host:port")
+            })?),
+        };
+        let http = with_tls(builder, config)?.build().map_err(tls_error)?;
+        Ok(Self { http, url: config.url.clone(), login: config.login.clone() })
+    }
+
+    pub(super) fn url(&self) -> &Url {
+        &self.url
+    }
+
+    pub(super) async fn call(&self, route: &str, body: Vec<u8>) -> Result<Value, Failure> {
+        let address = format!("{}{route}", self.url);
+        self.post(&address, body).await.map_err(|failure| failure.context(format!("POST {address}")))
+    }
+
+    async fn post(&self, address: &str, body: Vec<u8>) -> Result<Value, Failure> {
+        let mut request = self.http.post(address).body(body);
+        if let Some(Login { user, password }) = &self.login {
+            request = request.basic_auth(user.expose_secret(), Some(password.expose_secret()));
+        }
+        let response = request.send().await.map_err(errors::in_transport)?;
+        let status = response.status();
+        let body = response.bytes().await.map_err(errors::in_transport)?;
+        match Value::decode(&body, DEEPEST_REPLY) {
+            Ok(reply) if status.is_success() => Ok(reply),
+            reply => Err(errors::in_reply(status, reply.ok())),
+        }
+    }
+}
+
+fn with_tls(mut builder: ClientBuilder, config: &Config) -> Result<ClientBuilder, Error> {
+    if config.url.scheme() != "https" {
+        return Ok(builder);
+    }
+    if let Some(certificate) = &config.certificate {
+        let (chain, key) = certificate.load()?;
+        let key = key.private_key_to_pem_pkcs8().map_err(tls_error)?;
+        builder = builder.identity(Identity::from_pkcs8_pem(&to_pem(&chain)?, &key).map_err(tls_error)?);
+    }
+    let authorities = match &config.trust {
+        Trust::Anyone => return Ok(builder.tls_danger_accept_invalid_certs(true)),
+        Trust::Authorities(path) => Some(path.clone()),
+        Trust::System => bundle_in_environment(),
+    };
+    // Left alone, the client finds the system's authorities.
+    let Some(path) = authorities else { return Ok(builder) };
+    let bundle = to_pem(&tls::certificates(&path)?)?;
+    Ok(builder.tls_certs_only(Certificate::from_pem_bundle(&bundle).map_err(tls_error)?))
+}
+
+fn bundle_in_environment() -> Option<PathBuf> {
+    let mut paths = ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"].into_iter().filter_map(std::env::var_os);
+    paths.find(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+fn to_pem(certificates: &[X509]) -> Result<Vec<u8>, Error> {
+    let each: Result<Vec<_>, _> = certificates.iter().map(|certificate| certificate.to_pem()).collect();
+    Ok(each.map_err(tls_error)?.concat())
+}
+
+fn tls_error(error: impl std::error::Error + 'static) -> Error {
+    Error::from_source(ErrorKind::Setup, &error)
+        .context("cannot set up the HTTP client")
+        .with_remedy("check `cert` and `verify` under `session_kwargs`")
+}

@@ -1,0 +1,207 @@
+//! What a failed call means.
+
+use replay_model::{Content, Object, Value};
+use reqwest::StatusCode;
+
+use super::wire::{self, Fields};
+use crate::error::printable;
+use crate::tls::Mismatch;
+use crate::{Error, ErrorKind, Reason};
+
+const FIX_THE_SERVER: &str = "read the RPC server's log, and mend its config, its schema or its rights";
+const FIX_THE_URL: &str = "check that `url` is the storage's RPC server, with the right scheme, port and path";
+
+/// A failed call, and the Python exception behind it if the server sent one.
+#[derive(Debug)]
+pub(super) struct Failure {
+    error: Error,
+    exception: Option<Box<Value>>,
+}
+
+impl Failure {
+    pub(super) fn kind(&self) -> ErrorKind {
+        self.error.kind()
+    }
+
+    pub(super) fn class(&self) -> Option<&str> {
+        self.exception.as_ref()?.field("type").text()
+    }
+
+    pub(super) fn context(self, context: String) -> Self {
+        Self { error: self.error.context(context), ..self }
+    }
+
+    /// Why `object` is refused, if the exception names it.
+    pub(super) fn blames(&self, object: &Object) -> Option<(Reason, String)> {
+        match (self.class()?, self.exception.as_ref()?.field("args").items()) {
+            ("HashCollision", [algorithm, hash, contents]) => {
+                let content = object.as_content()?;
+                contents.items().iter().find(|listed| has_hashes(content, listed))?;
+                let shared = printable(&format!("{} {}", algorithm.text()?, hash.text()?));
+                Some((Reason::HashCollision, format!("the RPC server cannot hold two contents with the {shared}")))
+            }
+            ("BlockedOriginException", [blocked]) => {
+                let url = wire::origin_url(object)?;
+                (*blocked.field(url) != Value::Nil)
+                    .then(|| (Reason::BlockedOrigin, format!("the RPC server blocks the origin {}", printable(url))))
+            }
+            _ => None,
+        }
+    }
+
+    /// The failure of a call that carried no object, and so cannot be the fault of one.
+    pub(super) fn without_objects(self) -> Error {
+        match self.kind() {
+            ErrorKind::Refused => {
+                Error::setup(self.error.to_string(), format!("{FIX_THE_SERVER}; if it has a `buffer` step, remove it"))
+            }
+            _ => self.error,
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { error, exception: None }
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        failure.error
+    }
+}
+
+fn has_hashes(content: &Content, listed: &Value) -> bool {
+    wire::hashes(content).into_iter().all(|(name, hash)| listed.field(name).text() == Some(&hex::encode(hash)))
+}
+
+/// No whole reply came.
+pub(super) fn in_transport(error: reqwest::Error) -> Failure {
+    let (unsent, misdirected) = (error.is_connect(), error.is_redirect() || error.is_builder());
+    let error = error.without_url();
+    let text = Error::from_source(ErrorKind::Suspect, &error).to_string();
+    let remedy = match Mismatch::in_error(&text) {
+        Some(Mismatch::ServerUntrusted) => {
+            "set `session_kwargs.verify` to the PEM file of the authority that signed the server's certificate, \
+             and use a host name that the certificate lists"
+        }
+        Some(Mismatch::ClientRejected) => "set `session_kwargs.cert` to a certificate that the server accepts",
+        Some(Mismatch::NotTls) => FIX_THE_URL,
+        None if misdirected => FIX_THE_URL,
+        None if text.contains("proxy authentication required") => "put the proxy's user and password in its URL",
+        None if unsent => return Error::from_source(ErrorKind::Outage, &error).into(),
+        None => return Error::from_source(ErrorKind::Suspect, &error).into(),
+    };
+    Error::setup(text, remedy).into()
+}
+
+/// The reply is an error, or is not msgpack. A gateway's page is never quoted, as it may echo our headers.
+pub(super) fn in_reply(status: StatusCode, body: Option<Value>) -> Failure {
+    let exception = body.filter(|body| body.field("type").text().is_some());
+    let part = |name| exception.as_ref().and_then(|exception| exception.field(name).text()).unwrap_or_default();
+    let (class, message) = (part("type"), part("message"));
+    let (kind, remedy) = sort(status.as_u16(), class, message);
+    let mut error = match class {
+        "" if status.is_success() => Error::new(kind, format!("HTTP {status}, but the reply is not msgpack")),
+        "" => Error::new(kind, format!("HTTP {status}")),
+        _ => Error::new(kind, printable(&format!("{class}: {message}"))).context(format!("HTTP {status}")),
+    };
+    if let Some(remedy) = remedy {
+        error = error.with_remedy(remedy);
+    }
+    Failure { error, exception: exception.map(Box::new) }
+}
+
+/// The exception's class counts before the status, which the server picks loosely. `class` is empty without one.
+fn sort(status: u16, class: &str, message: &str) -> (ErrorKind, Option<&'static str>) {
+    let setup = |remedy| (ErrorKind::Setup, Some(remedy));
+    let kind = match class {
+        // We have just added it: a replica lags.
+        "StorageArgumentException" if message.contains("Unknown origin") => ErrorKind::Suspect,
+        "UnknownMetadataAuthority" | "UnknownMetadataFetcher" => ErrorKind::Suspect,
+        // Each usually passes, yet one object can cause it every time.
+        "UniqueViolation" | "QueryTimeout" | "QueryCanceled" | "KafkaDeliveryError" => ErrorKind::Suspect,
+        "NoHostAvailable" | "Unavailable" | "ReadOnlySqlTransaction" => ErrorKind::Outage,
+        "NonRetryableException" if message.contains("object_references") => {
+            return setup("run `swh storage create-object-reference-partitions START END` with the server's config");
+        }
+        "InvalidRequest" if crate::cassandra::is_about_a_value(message) => ErrorKind::Refused,
+        "InvalidRequest"
+        | "UndefinedTable"
+        | "UndefinedColumn"
+        | "UndefinedFunction"
+        | "InsufficientPrivilege"
+        | "Unauthorized"
+        | "AuthenticationFailed" => return setup(FIX_THE_SERVER),
+        "StorageArgumentException"
+        | "BlockedOriginException"
+        | "MaskedObjectException"
+        | "HashCollision"
+        | "TypeError"
+        | "ValueError"
+        | "AttributeError"
+        | "AttributeTypeError"
+        | "IndexError"
+        | "OverflowError"
+        | "UnicodeDecodeError"
+        | "UnicodeEncodeError"
+        | "DataError"
+        | "NumericValueOutOfRange"
+        | "CheckViolation"
+        | "NotNullViolation"
+        | "CharacterNotInRepertoire"
+        | "DatetimeFieldOverflow"
+        | "ProgramLimitExceeded" => ErrorKind::Refused,
+        _ => match status {
+            401 | 403 | 407 => {
+                return setup("check the user and password in `url` or `session_kwargs.auth`, and any `headers`");
+            }
+            413 => ErrorKind::Refused,
+            429 | 503 => ErrorKind::Outage,
+            408 | 500.. => ErrorKind::Suspect,
+            400 if !class.is_empty() => return setup(FIX_THE_SERVER),
+            _ => return setup(FIX_THE_URL),
+        },
+    };
+    (kind, None)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::ErrorKind::*;
+    use super::*;
+
+    #[test]
+    fn replies_are_sorted_by_class_then_status() {
+        for (status, class, message, expected) in [
+            (400, "StorageArgumentException", "value for domain sha1_git violates check constraint", Refused),
+            (400, "StorageArgumentException", "('Unknown origin %s', 'http://a')", Suspect),
+            (400, "NonRetryableException", "No 'object_references_*' table open for writing.", Setup),
+            (404, "NotFound", "", Setup),
+            (500, "NotNullViolation", "", Refused),
+            (500, "UniqueViolation", "", Suspect),
+            (500, "InternalServerError", "", Suspect),
+            (500, "WriteTimeout", "", Suspect),
+            (500, "NoHostAvailable", "", Outage),
+            (500, "ReadOnlySqlTransaction", "", Outage),
+            (500, "UndefinedTable", "", Setup),
+            (500, "InvalidRequest", "Key may not be empty", Refused),
+            (500, "InvalidRequest", "keyspace swh does not exist", Setup),
+            (503, "ProgramLimitExceeded", "", Refused),
+            (503, "DeadlockDetected", "", Outage),
+            (503, "QueryTimeout", "", Suspect),
+            (200, "", "", Setup),
+            (400, "", "", Setup),
+            (401, "", "", Setup),
+            (413, "", "", Refused),
+            (429, "", "", Outage),
+            (502, "", "", Suspect),
+            (503, "", "", Outage),
+            (504, "", "", Suspect),
+        ] {
+            let (kind, remedy) = sort(status, class, message);
+            assert_eq!((kind, remedy.is_some()), (expected, expected == Setup), "{status} {class}");
+        }
+    }
+}
