@@ -1,0 +1,81 @@
+"""Each fixture is the test's own, but for `servers`, and is removed afterwards."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from harness import servers as server_sets
+from harness.failures import Redis
+from harness.fresh import fresh
+from harness.journal import Journal
+from harness.storages import Cassandra, Postgresql, Remote
+from harness.workers import Workers
+
+
+@pytest.fixture(scope="session")
+def servers():
+    return server_sets.Servers()
+
+
+@pytest.fixture
+def own():
+    """Keeps any of the harness's things until the test ends: `own(Postgresql(servers, "default"))`."""
+    with ExitStack() as cleanup:
+        yield cleanup.enter_context
+
+
+@pytest.fixture
+def private_servers(own):
+    """Servers that the test may stop, kill or stall. Each starts at first use."""
+    return own(server_sets.private_servers())
+
+
+@pytest.fixture
+def journal(own, servers):
+    return own(Journal(servers))
+
+
+@pytest.fixture
+def redis(own):
+    return own(Redis())
+
+
+@pytest.fixture
+def postgresql(own, servers):
+    return own(Postgresql(servers))
+
+
+@pytest.fixture
+def cassandra(own, servers):
+    return own(Cassandra(servers))
+
+
+@pytest.fixture
+def remote(own, postgresql):
+    return own(Remote(postgresql))
+
+
+@pytest.fixture
+def storage(request, own, servers):
+    """For `parametrize("storage", ["postgresql", "cassandra", "remote"], indirect=True)`."""
+    return fresh(request.param, servers, own(ExitStack()))
+
+
+def _showing_output(workers):
+    """pytest shows what is printed here if the test fails."""
+    with workers:
+        yield workers
+        for process in workers.started:
+            print(f"--- {' '.join(process.command)}\n{process.output[-4000:]}")
+
+
+# Both depend on `own` so that workers end before their storages and topics go.
+@pytest.fixture
+def replay(own, tmp_path):
+    yield from _showing_output(Workers.ours(tmp_path))
+
+
+@pytest.fixture
+def reference(own, tmp_path):
+    """The reference's replayer, run as `replay` is."""
+    yield from _showing_output(Workers.reference(tmp_path))

@@ -1,0 +1,43 @@
+"""The judge must accept what the reference writes itself, and notice anything else."""
+
+import pytest
+from swh.model.model import Person
+from swh.storage.replay import process_replay_objects
+
+from harness.fresh import KINDS
+from harness.messages import OBJECT_TYPES
+from harness.vectors import vectors
+
+
+@pytest.mark.parametrize("storage", KINDS[:2], indirect=True)
+def test_the_judge_accepts_every_vector_that_the_reference_stores(storage):
+    stored = []
+    for vector in vectors():
+        if vector.expect != "valid" or vector.is_quirk:
+            continue
+        obj = vector.message.to_object()
+        if vector.message.object_type == "origin_visit" and not obj.visit:
+            continue
+        try:
+            process_replay_objects({vector.message.object_type: [obj]}, storage=storage.reference)
+        except Exception:
+            continue
+        stored.append(vector.message)
+
+    assert {message.object_type for message in stored} == set(OBJECT_TYPES)
+    storage.assert_holds(stored)
+
+
+@pytest.mark.parametrize("storage", KINDS[:2], indirect=True)
+def test_the_judge_notices_what_is_missing_or_changed(storage):
+    plain = {v.message.object_type: v.message for v in vectors() if v.name.endswith("/plain")}
+    assert [line.rpartition(": ")[2] for line in storage.differences(plain.values())] == ["missing"] * 13
+
+    revision, directory = plain["revision"].to_object(), plain["directory"].to_object()
+    author = Person(fullname=revision.author.fullname, name=b"another", email=None)
+    storage.reference.revision_add([revision.evolve(author=author)])
+    storage.reference.directory_add([type(directory)(id=directory.id, entries=directory.entries[1:])])
+
+    changed_revision, changed_directory = storage.differences([revision, directory])
+    assert "author is" in changed_revision
+    assert "entries is" in changed_directory
