@@ -5,6 +5,7 @@
 mod cassandra;
 mod config;
 mod error;
+mod implied;
 mod layers;
 mod memory;
 mod noop;

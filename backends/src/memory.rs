@@ -1,20 +1,69 @@
-use crate::{Access, Entry, Error, Refusal, Storage};
+//! The backend that lasts as long as the process, for tests and trials.
+
+use std::collections::HashSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use async_trait::async_trait;
+use replay_model::{ByteString, Key, Object, ObjectType, OriginVisit, OriginVisitStatus, Reference};
+
+use crate::implied::{NO_VISIT_TO_TAKE_TYPE_FROM, implied_by};
+use crate::{Access, Entry, Error, Reason, Refusal, Storage};
+
+/// Nothing reads an object back, so only keys are kept.
+#[derive(Default)]
+pub(crate) struct Memory(Mutex<Keys>);
 
 #[derive(Default)]
-pub(crate) struct Memory {}
+struct Keys(HashSet<(ObjectType, Key)>);
 
-#[async_trait::async_trait]
+impl Memory {
+    fn keys(&self) -> MutexGuard<'_, Keys> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Keys {
+    fn contains(&self, object: &Object) -> bool {
+        self.0.contains(&(object.object_type(), object.key()))
+    }
+
+    fn add(&mut self, object: &Object) -> Result<(), String> {
+        let implied = implied_by(object)?;
+        if let Object::OriginVisitStatus(status @ OriginVisitStatus { visit_type: None, .. }) = object
+            && !self.contains(&visit_of(status))
+        {
+            return Err(NO_VISIT_TO_TAKE_TYPE_FROM.to_owned());
+        }
+        self.0.extend(implied.iter().chain([object]).map(|object| (object.object_type(), object.key().detached())));
+        Ok(())
+    }
+}
+
+/// An object with the key of the status's visit.
+fn visit_of(status: &OriginVisitStatus) -> Object {
+    let (origin, visit) = (status.origin.clone(), Some(status.visit.clone()));
+    OriginVisit { origin, visit, date: status.date, visit_type: ByteString::new() }.into()
+}
+
+#[async_trait]
 impl Storage for Memory {
-    async fn add(&self, _: &[Entry]) -> Result<Vec<Refusal>, Error> {
-        todo!()
+    async fn add(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
+        let mut keys = self.keys();
+        let refusal =
+            |(index, entry): (usize, &Entry)| Some(Refusal::new(index, Reason::Unacceptable, keys.add(entry).err()?));
+        Ok(batch.iter().enumerate().filter_map(refusal).collect())
     }
-    async fn missing(&self, _: &[Entry]) -> Result<Vec<usize>, Error> {
-        todo!()
+
+    async fn missing(&self, batch: &[Entry]) -> Result<Vec<usize>, Error> {
+        let keys = self.keys();
+        Ok((0..batch.len()).filter(|&index| !keys.contains(&batch[index])).collect())
     }
-    async fn add_references(&self, _: &[replay_model::Reference]) -> Result<(), Error> {
-        todo!()
+
+    async fn add_references(&self, _: &[Reference]) -> Result<(), Error> {
+        Ok(())
     }
+
     async fn check(&self, _: Access) -> Result<(), Error> {
-        todo!()
+        Ok(())
     }
 }

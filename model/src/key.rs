@@ -10,6 +10,14 @@ use crate::msgpack::{Encode, RecordWriter};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key(Bytes);
 
+impl Key {
+    /// A copy that does not keep its object's message alive.
+    #[must_use]
+    pub fn detached(&self) -> Self {
+        Self(Bytes::copy_from_slice(&self.0))
+    }
+}
+
 impl Object {
     /// An origin's URL; a visit's origin and number; a status's origin, visit and date; else as in Kafka.
     pub fn key(&self) -> Key {

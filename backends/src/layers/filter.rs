@@ -1,25 +1,34 @@
-use crate::{Access, Entry, Error, Refusal, Storage};
+//! `filter`: asks what is missing, and sends only that.
 
-pub(crate) struct Filter;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use replay_model::ObjectType::{Directory, Release, Revision, SkippedContent};
+
+use super::intercept::Intercept;
+use crate::{Entry, Error, Refusal, Storage};
+
+pub(crate) struct Filter(Arc<dyn Storage>);
 
 impl Filter {
-    pub(crate) fn new(_: std::sync::Arc<dyn Storage>) -> Self {
-        todo!()
+    pub(crate) fn new(inner: Arc<dyn Storage>) -> Self {
+        Self(inner)
     }
 }
 
-#[async_trait::async_trait]
-impl Storage for Filter {
-    async fn add(&self, _: &[Entry]) -> Result<Vec<Refusal>, Error> {
-        todo!()
+#[async_trait]
+impl Intercept for Filter {
+    fn inner(&self) -> &dyn Storage {
+        &*self.0
     }
-    async fn missing(&self, _: &[Entry]) -> Result<Vec<usize>, Error> {
-        todo!()
-    }
-    async fn add_references(&self, _: &[replay_model::Reference]) -> Result<(), Error> {
-        todo!()
-    }
-    async fn check(&self, _: Access) -> Result<(), Error> {
-        todo!()
+
+    async fn intercept(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
+        // For the other types, asking costs as much as writing.
+        match batch.first().map(|entry| entry.object_type()) {
+            Some(Directory | Revision | Release | SkippedContent) => {
+                self.pass_on(batch, &self.0.missing(batch).await?).await
+            }
+            _ => self.0.add(batch).await,
+        }
     }
 }

@@ -3,9 +3,12 @@
 pub(crate) mod blocking;
 pub(crate) mod buffer;
 pub(crate) mod filter;
+mod intercept;
 pub(crate) mod journal_writer;
 pub(crate) mod record_references;
 mod tenacious;
+#[cfg(test)]
+mod tests;
 pub(crate) mod validate;
 
 pub use tenacious::Tenacity;

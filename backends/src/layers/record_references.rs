@@ -1,25 +1,44 @@
-use crate::{Access, Entry, Error, Refusal, Storage};
+//! `record_references`: stores the edges that start at each object.
 
-pub(crate) struct RecordReferences;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::intercept::Intercept;
+use crate::{Entry, Error, Reason, Refusal, Storage};
+
+pub(crate) struct RecordReferences(Arc<dyn Storage>);
 
 impl RecordReferences {
-    pub(crate) fn new(_: std::sync::Arc<dyn Storage>) -> Self {
-        todo!()
+    pub(crate) fn new(inner: Arc<dyn Storage>) -> Self {
+        Self(inner)
     }
 }
 
-#[async_trait::async_trait]
-impl Storage for RecordReferences {
-    async fn add(&self, _: &[Entry]) -> Result<Vec<Refusal>, Error> {
-        todo!()
+#[async_trait]
+impl Intercept for RecordReferences {
+    fn inner(&self) -> &dyn Storage {
+        &*self.0
     }
-    async fn missing(&self, _: &[Entry]) -> Result<Vec<usize>, Error> {
-        todo!()
-    }
-    async fn add_references(&self, _: &[replay_model::Reference]) -> Result<(), Error> {
-        todo!()
-    }
-    async fn check(&self, _: Access) -> Result<(), Error> {
-        todo!()
+
+    async fn intercept(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
+        let (mut edges, mut refusals) = (Vec::new(), Vec::new());
+        for (index, entry) in batch.iter().enumerate() {
+            if let Err(error) = entry.references(&mut edges) {
+                refusals.push(Refusal::new(
+                    index,
+                    Reason::Unacceptable,
+                    format!("refused by `record_references`: {error}"),
+                ));
+            }
+        }
+        // In one order for all writers, so that they do not deadlock.
+        edges.sort_unstable();
+        edges.dedup();
+        // The edges go first: once an object is stored, `filter` keeps it from coming here again.
+        if !edges.is_empty() {
+            self.0.add_references(&edges).await?;
+        }
+        self.pass_on_others(batch, refusals).await
     }
 }

@@ -1,25 +1,51 @@
-use crate::{Access, Entry, Error, Refusal, Storage};
+//! `validate`: refuses directories, revisions, releases and snapshots whose id is wrong.
 
-pub(crate) struct Validate;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use replay_model::Object;
+
+use super::intercept::Intercept;
+use crate::{Entry, Error, Reason, Refusal, Storage};
+
+/// A wrong id may be of any length.
+const SHOWN_ID_BYTES: usize = 32;
+
+pub(crate) struct Validate(Arc<dyn Storage>);
 
 impl Validate {
-    pub(crate) fn new(_: std::sync::Arc<dyn Storage>) -> Self {
-        todo!()
+    pub(crate) fn new(inner: Arc<dyn Storage>) -> Self {
+        Self(inner)
     }
 }
 
-#[async_trait::async_trait]
-impl Storage for Validate {
-    async fn add(&self, _: &[Entry]) -> Result<Vec<Refusal>, Error> {
-        todo!()
+#[async_trait]
+impl Intercept for Validate {
+    fn inner(&self) -> &dyn Storage {
+        &*self.0
     }
-    async fn missing(&self, _: &[Entry]) -> Result<Vec<usize>, Error> {
-        todo!()
+
+    async fn intercept(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
+        let refusal = |(index, entry): (usize, &Entry)| Some(Refusal::new(index, Reason::Unacceptable, fault(entry)?));
+        self.pass_on_others(batch, batch.iter().enumerate().filter_map(refusal).collect()).await
     }
-    async fn add_references(&self, _: &[replay_model::Reference]) -> Result<(), Error> {
-        todo!()
+}
+
+fn fault(object: &Object) -> Option<String> {
+    if !matches!(object, Object::Directory(_) | Object::Revision(_) | Object::Release(_) | Object::Snapshot(_)) {
+        return None;
     }
-    async fn check(&self, _: Access) -> Result<(), Error> {
-        todo!()
-    }
+    let stated = object.id()?;
+    let fault = match object.computed_id().transpose()? {
+        Err(error) => error.to_string(),
+        Ok(computed) if computed == stated[..] => return None,
+        Ok(_) if object.is_anonymised() => {
+            "it is anonymised, so its id cannot match; read the privileged topics, or remove this layer".to_owned()
+        }
+        Ok(computed) => {
+            let stated = hex::encode(&stated[..stated.len().min(SHOWN_ID_BYTES)]);
+            format!("its id is {stated}, and should be {}", hex::encode(computed))
+        }
+    };
+    Some(format!("refused by `validate`: {fault}"))
 }

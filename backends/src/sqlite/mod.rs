@@ -1,38 +1,106 @@
+//! The embedded backend: one file, with a table per object type.
+
+mod error;
+mod file;
+mod queries;
+mod rows;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::thread::JoinHandle;
+
+use async_trait::async_trait;
+use replay_model::Reference;
+use rusqlite::Connection;
+use tokio::sync::oneshot;
+
 use crate::settings::{ConfigError, Section};
-use crate::{Access, Entry, Error, Refusal, Storage};
+use crate::{Access, Entry, Error, ErrorKind, Refusal, Storage};
 
 #[derive(Debug)]
-pub(crate) struct Config {}
+pub(crate) struct Config {
+    path: PathBuf,
+}
 
 impl Config {
-    pub(crate) fn read(_: &mut Section) -> Result<Self, ConfigError> {
-        todo!()
+    pub(crate) fn read(keys: &mut Section) -> Result<Self, ConfigError> {
+        let path: PathBuf = keys.required("db")?;
+        if path == Path::new(":memory:") {
+            return Err(keys.error("db", "expected a file; to keep nothing on disk, use `cls: memory`"));
+        }
+        Ok(Self { path })
     }
+
     pub(crate) fn open(&self) -> Result<Sqlite, Error> {
-        todo!()
+        let (jobs, inbox) = mpsc::channel::<Job>();
+        let mut file = file::File::new(self.path.clone());
+        let work = move || inbox.into_iter().for_each(|job| job(&mut file));
+        let thread = std::thread::Builder::new().name("sqlite".into()).spawn(work);
+        let thread =
+            thread.map_err(|error| Error::from_source(ErrorKind::Setup, &error).context("cannot start a thread"))?;
+        Ok(Sqlite { jobs, _thread: JoinOnDrop(Some(thread)) })
     }
 }
 
-impl std::fmt::Display for Config {
-    fn fmt(&self, _: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        todo!()
+impl fmt::Display for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.path.display().fmt(f)
     }
 }
 
-pub(crate) struct Sqlite;
+type Job = Box<dyn FnOnce(&mut file::File) + Send>;
 
-#[async_trait::async_trait]
+/// SQLite blocks and has one writer at a time, so one thread does all the work.
+pub(crate) struct Sqlite {
+    /// Dropped first, which ends the thread.
+    jobs: mpsc::Sender<Job>,
+    _thread: JoinOnDrop,
+}
+
+/// Closing the file folds its write-ahead log into it, so that the one file can be copied.
+struct JoinOnDrop(Option<JoinHandle<()>>);
+
+impl Drop for JoinOnDrop {
+    fn drop(&mut self) {
+        let _ = self.0.take().map(JoinHandle::join);
+    }
+}
+
+impl Sqlite {
+    async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (reply, answer) = oneshot::channel();
+        // If the thread is gone, so is `reply`, and that is reported below.
+        let _ = self.jobs.send(Box::new(move |file| {
+            if !reply.is_closed() {
+                let _ = reply.send(file.run(work));
+            }
+        }));
+        answer.await.unwrap_or_else(|_| Err(Error::setup("the SQLite thread has stopped", "Start the worker again.")))
+    }
+}
+
+#[async_trait]
 impl Storage for Sqlite {
-    async fn add(&self, _: &[Entry]) -> Result<Vec<Refusal>, Error> {
-        todo!()
+    async fn add(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
+        let batch = batch.to_vec();
+        self.run(move |connection| queries::add(connection, &batch)).await
     }
-    async fn missing(&self, _: &[Entry]) -> Result<Vec<usize>, Error> {
-        todo!()
+
+    async fn missing(&self, batch: &[Entry]) -> Result<Vec<usize>, Error> {
+        let batch = batch.to_vec();
+        self.run(move |connection| queries::missing(connection, &batch)).await
     }
-    async fn add_references(&self, _: &[replay_model::Reference]) -> Result<(), Error> {
-        todo!()
+
+    async fn add_references(&self, edges: &[Reference]) -> Result<(), Error> {
+        let edges = edges.to_vec();
+        self.run(move |connection| queries::add_references(connection, &edges)).await
     }
-    async fn check(&self, _: Access) -> Result<(), Error> {
-        todo!()
+
+    async fn check(&self, access: Access) -> Result<(), Error> {
+        self.run(move |connection| queries::check(connection, access)).await
     }
 }

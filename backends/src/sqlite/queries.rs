@@ -1,0 +1,136 @@
+//! The statements. Each call is one transaction, and of two objects with one key the first stays.
+
+use bytes::Bytes;
+use replay_model::{Object, ObjectType, OriginVisitStatus, Reference};
+use rusqlite::{CachedStatement, Connection, OptionalExtension, Result, TransactionBehavior, params_from_iter};
+
+use super::rows::{Cell, NULL, ToCell, integer, key_condition, row};
+use crate::implied::{NO_VISIT_TO_TAKE_TYPE_FROM, implied_by};
+use crate::{Access, Entry, Reason, Refusal};
+
+pub(super) fn add(connection: &mut Connection, batch: &[Entry]) -> Result<Vec<Refusal>> {
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let mut refusals = Vec::new();
+    for (index, entry) in batch.iter().enumerate() {
+        let why_not = add_with_implied(&transaction, entry)?;
+        refusals.extend(why_not.map(|why| Refusal::new(index, Reason::Unacceptable, why)));
+    }
+    transaction.commit().and(Ok(refusals))
+}
+
+/// Gives the reason if the object is refused.
+fn add_with_implied(connection: &Connection, object: &Object) -> Result<Option<String>> {
+    let implied = match implied_by(object) {
+        Ok(implied) => implied,
+        Err(why) => return Ok(Some(why)),
+    };
+    let object = match object {
+        Object::OriginVisitStatus(status) if status.visit_type.is_none() => match typed(connection, status)? {
+            Some(status) => &status.into(),
+            None => return Ok(Some(NO_VISIT_TO_TAKE_TYPE_FROM.to_owned())),
+        },
+        _ => object,
+    };
+    implied.iter().chain([object]).try_for_each(|object| insert(connection, object)).and(Ok(None))
+}
+
+/// The status with the type of its visit, if that is stored.
+fn typed(connection: &Connection, status: &OriginVisitStatus) -> Result<Option<OriginVisitStatus>> {
+    let mut query = connection.prepare_cached("SELECT type FROM origin_visit WHERE origin = ? AND visit = ?")?;
+    let name =
+        query.query_row([status.origin.cell(), status.visit.cell()], |row| row.get::<_, String>(0)).optional()?;
+    Ok(name.map(|name| OriginVisitStatus { visit_type: Some(name.into()), ..status.clone() }))
+}
+
+fn insert(connection: &Connection, object: &Object) -> Result<()> {
+    let on_conflict = match object.object_type() {
+        // One that was only implied, and came first, must not cost the real one its metadata.
+        ObjectType::MetadataAuthority | ObjectType::MetadataFetcher => {
+            "UPDATE SET metadata = excluded.metadata WHERE metadata IS NULL AND excluded.metadata IS NOT NULL"
+        }
+        _ => "NOTHING",
+    };
+    let row = row(object);
+    let mut statement = prepare_insert(connection, object.object_type().name(), row.len(), on_conflict)?;
+    if statement.execute(params_from_iter(row))? == 0 {
+        return Ok(());
+    }
+    match object {
+        Object::Directory(directory) => {
+            let entries = directory.entries.iter().map(|entry| {
+                [entry.name.cell(), entry.entry_type.name().cell(), entry.target.cell(), integer(&entry.perms)]
+            });
+            insert_parts(connection, "directory_entry", &directory.id, entries)
+        }
+        Object::Revision(revision) => {
+            let headers = revision.extra_headers.iter().map(|(name, value)| [name.cell(), value.cell()]);
+            insert_parts(connection, "revision_header", &revision.id, headers)?;
+            insert_parts(connection, "revision_parent", &revision.id, revision.parents.iter().map(|id| [id.cell()]))
+        }
+        Object::Snapshot(snapshot) => {
+            let branches = snapshot.branches.iter().map(|(name, branch)| match branch {
+                Some(branch) => [name.cell(), branch.target_type.name().cell(), branch.target.cell()],
+                None => [name.cell(), NULL, NULL],
+            });
+            insert_parts(connection, "snapshot_branch", &snapshot.id, branches)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Inserts the rows of one of an object's lists, each after the object's id and its position.
+fn insert_parts<'a, const N: usize>(
+    connection: &Connection,
+    table: &str,
+    id: &'a Bytes,
+    parts: impl Iterator<Item = [Cell<'a>; N]>,
+) -> Result<()> {
+    let mut statement = prepare_insert(connection, table, N + 2, "NOTHING")?;
+    for (position, cells) in (0_i64..).zip(parts) {
+        statement.execute(params_from_iter([id.cell(), Cell::Integer(position)].into_iter().chain(cells)))?;
+    }
+    Ok(())
+}
+
+fn prepare_insert<'a>(
+    connection: &'a Connection,
+    table: &str,
+    columns: usize,
+    on_conflict: &str,
+) -> Result<CachedStatement<'a>> {
+    let more = ", ?".repeat(columns - 1);
+    connection.prepare_cached(&format!("INSERT INTO {table} VALUES (?{more}) ON CONFLICT DO {on_conflict}"))
+}
+
+pub(super) fn missing(connection: &mut Connection, batch: &[Entry]) -> Result<Vec<usize>> {
+    let Some(object_type) = batch.first().map(|entry| entry.object_type()) else { return Ok(Vec::new()) };
+    let transaction = connection.transaction()?;
+    let mut query =
+        transaction.prepare_cached(&format!("SELECT 1 FROM {object_type} WHERE {}", key_condition(object_type)))?;
+    let key_len = query.parameter_count();
+    let mut missing = Vec::new();
+    for (index, entry) in batch.iter().enumerate() {
+        if !query.exists(params_from_iter(row(entry).into_iter().take(key_len)))? {
+            missing.push(index);
+        }
+    }
+    Ok(missing)
+}
+
+pub(super) fn add_references(connection: &mut Connection, edges: &[Reference]) -> Result<()> {
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let mut statement = prepare_insert(&transaction, "object_reference", 4, "NOTHING")?;
+    for Reference { source, target } in edges {
+        statement.execute((target.kind.name(), target.id, source.kind.name(), source.id))?;
+    }
+    drop(statement);
+    transaction.commit()
+}
+
+/// Opening the file has checked its schema already.
+pub(super) fn check(connection: &mut Connection, access: Access) -> Result<()> {
+    connection.execute_batch(match access {
+        Access::Read => "SELECT 1 FROM origin WHERE 0",
+        Access::Write => "DELETE FROM origin WHERE 0",
+    })
+}

@@ -1,0 +1,43 @@
+//! The one suite that every backend, and every layer over `memory`, must pass. A line below enrols one.
+
+#![cfg(test)]
+
+mod cases;
+mod objects;
+mod subject;
+
+use subject::Subject;
+
+macro_rules! enrol {
+    ($($name:ident: $subject:expr,)*) => {
+        $(#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+        async fn $name() {
+            cases::run_all(&$subject.open()).await;
+        })*
+    };
+}
+
+enrol! {
+    memory: Subject::new("cls: memory"),
+    sqlite: Subject::new("{cls: sqlite, db: $DIR/archive.db}"),
+    postgresql: Subject::fresh("postgresql"),
+    cassandra: Subject::fresh("cassandra"),
+    remote: Subject::fresh("remote"),
+    buffer: Subject::layer("cls: buffer, min_batch_size: {directory: 2, revision_parents: 1}"),
+    filter: Subject::layer("cls: filter"),
+    validate: Subject::layer("cls: validate"),
+    record_references: Subject::layer("cls: record_references"),
+    retry: Subject::layer("cls: retry"),
+    masking: Subject::layer("cls: masking"),
+    tenacious: Subject::layer("cls: tenacious"),
+    journal_writer: Subject::new("{cls: memory, journal_writer: {cls: stream, output_stream: $DIR/journal}}"),
+}
+
+/// It cannot pass the suite, by design.
+#[tokio::test]
+async fn noop_accepts_all_and_keeps_nothing() {
+    let storage = Subject::new("cls: noop").open();
+    let batch = objects::batch(replay_model::ObjectType::Origin, "noop", 0..2);
+    assert_eq!(storage.add(&batch).await, Ok(vec![]));
+    assert_eq!(storage.missing(&batch).await, Ok(vec![0, 1]));
+}
