@@ -1,0 +1,83 @@
+//! Whether a database is one that we can fill.
+
+use tokio_postgres::types::Type;
+
+use super::client::{Pool, Statement};
+use super::tables::Table;
+use crate::{Access, Error, ErrorKind};
+
+const VERSION: i32 = 195;
+
+const DESCRIBE: &str = "SELECT (SELECT max(version) FROM dbversion), swh_get_dbflavor()::text, \
+                        current_setting('transaction_read_only')::boolean";
+
+/// The rights of `$2` that the user lacks on the tables of `$1`, and on their sequences if `$2` has INSERT.
+const LACKING: &str = "SELECT ARRAY(
+    SELECT wanted || ' on ' || name FROM unnest($1) AS name, unnest($2) AS wanted
+    WHERE NOT has_table_privilege(name, wanted)
+    UNION ALL
+    SELECT 'USAGE on ' || sequence
+    FROM unnest($1) AS name JOIN pg_attribute ON attrelid = name::regclass AND atthasdef,
+        pg_get_serial_sequence(name, attname) AS sequence
+    WHERE 'INSERT' = ANY ($2) AND NOT has_sequence_privilege(sequence, 'USAGE, UPDATE'))";
+
+pub(super) async fn check(pool: &Pool, access: Access) -> Result<(), Error> {
+    let mut session = pool.session(&[]).await?;
+    let described = session.ask(Statement::new(DESCRIBE)).await?;
+    let flavor: String = described.column(1)?;
+    judge_schema(described.column(0)?, &flavor, pool.create_schema()).map_err(|e| e.context(session.server()))?;
+
+    let tables = Table::NEEDED.map(|table| table.shape().name).to_vec();
+    let rights = if access == Access::Write { vec!["SELECT", "INSERT"] } else { vec!["SELECT"] };
+    let lacking = Statement::new(LACKING).bind(tables, Type::TEXT_ARRAY).bind(rights, Type::TEXT_ARRAY);
+    let lacking: Vec<String> = session.ask(lacking).await?.column(0)?;
+    if let Some(first) = lacking.first() {
+        let message = format!("the user lacks {} rights, such as {first}", lacking.len());
+        let remedy = "As the tables' owner, with NAME being the user, run:\n  \
+                      GRANT SELECT, INSERT ON ALL TABLES IN SCHEMA public TO NAME;\n  \
+                      GRANT USAGE ON ALL SEQUENCES IN SCHEMA public TO NAME;";
+        return Err(Error::setup(message, remedy).context(session.server()));
+    }
+    if access == Access::Write && described.column(2)? {
+        session.close();
+        return Err(Error::new(ErrorKind::Outage, "the database is read-only").context(session.server()));
+    }
+    drop(session);
+    pool.fill().await
+}
+
+fn judge_schema(version: Option<i32>, flavor: &str, create_schema: &str) -> Result<(), Error> {
+    let other = |version| format!("the schema is at version {version}, and only version {VERSION} is supported");
+    Err(match version {
+        Some(VERSION) if matches!(flavor, "mirror" | "default") => return Ok(()),
+        Some(VERSION) => Error::setup(
+            format!("the schema's flavor is `{flavor}`, which lacks the unique keys that writing needs"),
+            "Use a database of flavor `mirror` or `default`.",
+        ),
+        Some(older @ ..VERSION) => Error::setup(other(older), "Run `swh db upgrade storage` of swh.storage 4.3."),
+        Some(newer) => Error::setup(other(newer), "Use a release of replay that supports this version."),
+        None => Error::setup("the schema has no version, as after a failed `swh db init`", create_schema),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_one_version_in_two_flavors_passes() {
+        for (version, flavor, remedy) in [
+            (Some(195), "mirror", None),
+            (Some(195), "default", None),
+            (Some(195), "read_replica", Some("flavor `mirror`")),
+            (Some(194), "mirror", Some("swh db upgrade")),
+            (Some(196), "mirror", Some("release of replay")),
+            (None, "default", Some("create it")),
+        ] {
+            match (judge_schema(version, flavor, "create it"), remedy) {
+                (Err(error), Some(remedy)) => assert!(error.remedy().unwrap().contains(remedy), "{error}"),
+                (outcome, remedy) => assert_eq!((outcome, remedy), (Ok(()), None)),
+            }
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! Sorts what goes wrong into the kinds that say what to do about it.
+
+use std::io;
+
+use chrono::{Days, Utc};
+use openssl::ssl;
+use tokio_postgres::error::SqlState;
+
+use crate::{Error, ErrorKind};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Phase {
+    Connecting,
+    /// Opening a transaction and applying its settings: no object has been sent.
+    Beginning,
+    Running,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Cause<'a> {
+    /// An SQLSTATE, and the server's function that raised it. Unlike messages, neither is translated.
+    Server(&'a str, &'a str),
+    Network,
+    Tls,
+    /// The driver gave up by itself.
+    Driver,
+}
+
+/// What the operator can do about a failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Remedy {
+    Credentials,
+    Certificates,
+    Schema,
+    Rights,
+    Partition,
+    Sequence,
+    Settings,
+    Pooler,
+    Primary,
+    ServerLog,
+}
+
+/// SQLSTATEs are those of appendix A of PostgreSQL's manual; their first two characters are their class.
+fn sort(phase: Phase, cause: Cause) -> (ErrorKind, Option<Remedy>) {
+    use ErrorKind::{Outage, Refused, Setup, Suspect};
+    let (code, routine) = match (cause, phase) {
+        (Cause::Server(code, routine), _) => (code, routine),
+        (Cause::Tls, Phase::Connecting) => return (Setup, Some(Remedy::Certificates)),
+        (Cause::Driver, Phase::Connecting) => return (Setup, Some(Remedy::Credentials)),
+        (_, Phase::Connecting | Phase::Beginning) => return (Outage, None),
+        (_, Phase::Running) => return (Suspect, None),
+    };
+    match (code.get(..2).unwrap_or_default(), code, routine) {
+        ("28", ..) => (Setup, Some(Remedy::Credentials)),
+        (_, "25006", _) => (Outage, Some(Remedy::Primary)),
+        (_, "3D000", _) => (Setup, Some(Remedy::Schema)),
+        (_, "42501", _) if phase != Phase::Beginning => (Setup, Some(Remedy::Rights)),
+        ("22" | "42" | "0A", ..) | (_, "55P02" | "25001", _) if phase != Phase::Running => {
+            (Setup, Some(Remedy::Settings))
+        }
+        _ if phase != Phase::Running => (Outage, None),
+
+        // A statement timeout or a lack of memory may come from the batch's size.
+        (_, "57014" | "53200" | "08P01", _) => (Suspect, None),
+        ("08" | "40" | "53" | "57" | "58", ..) | (_, "55P03" | "25P03", _) => (Outage, None),
+        // A row was deleted after its id was looked up. The next attempt looks again.
+        (_, "23503", _) => (Outage, None),
+        ("42" | "3F" | "0A", ..) => (Setup, Some(Remedy::Schema)),
+        (_, "26000", _) => (Setup, Some(Remedy::Pooler)),
+        (_, "XX001" | "XX002", _) => (Setup, Some(Remedy::ServerLog)),
+        // Conflicts on an object's key are handled, so this one is on a serial id.
+        (_, "23505" | "2200H", _) => (Setup, Some(Remedy::Sequence)),
+        (_, "23514", "ExecFindPartition") => (Setup, Some(Remedy::Partition)),
+        ("22" | "23", ..) => (Refused, None),
+        // One code covers both a value too large for an index and a server that has run out of room or ids.
+        (_, "54000", "_bt_check_third_page" | "index_form_tuple" | "index_form_tuple_context") => (Refused, None),
+        (_, "54000", "GetNewTransactionId" | "GetNewMultiXactId" | "mdextend" | "mdzeroextend") => {
+            (Outage, Some(Remedy::ServerLog))
+        }
+        _ => (Suspect, None),
+    }
+}
+
+impl Remedy {
+    fn text(self, create_schema: &str) -> String {
+        let text = match self {
+            Self::Schema => create_schema,
+            Self::Partition => return create_partitions(),
+            Self::Credentials => {
+                "Check the user, the password (in `db`, its service, PGPASSWORD or ~/.pgpass) and `sslmode` \
+                 against the server's pg_hba.conf."
+            }
+            Self::Certificates => {
+                "Check that `sslrootcert` holds the authority that signed the server's certificate, that `host` is a \
+                 name in that certificate, and that the server trusts `sslcert`, if one is given."
+            }
+            Self::Rights => {
+                "Grant the user CONNECT on the database, SELECT and INSERT on its tables, and USAGE on its sequences."
+            }
+            Self::Sequence => "Check that each table's sequence is above its highest id and below its own limit.",
+            Self::Settings => "Correct the setting, in `query_options` or in the `options` of `db`.",
+            Self::Pooler => "Run the connection pooler in session mode, or let it track prepared statements.",
+            Self::Primary => "If `db` lists several hosts, add target_session_attrs=read-write to find the primary.",
+            Self::ServerLog => "The database needs its administrator: see the server's log.",
+        };
+        text.to_owned()
+    }
+}
+
+fn create_partitions() -> String {
+    let today = Utc::now().date_naive();
+    let until = today.checked_add_days(Days::new(28)).unwrap_or(today);
+    format!(
+        "Create the weekly partitions of object_references, now and regularly, with FILE being this config:\n  \
+         swh --config-file FILE storage create-object-reference-partitions {today} {until}"
+    )
+}
+
+/// A failed connection or transaction.
+#[derive(Debug)]
+pub(crate) struct Failure {
+    error: Error,
+    conflict: bool,
+}
+
+impl Failure {
+    /// `create_schema` is the remedy for a missing database or table.
+    pub(super) fn new(phase: Phase, source: &tokio_postgres::Error, server: &str, create_schema: &str) -> Self {
+        let (kind, remedy) = sort(phase, cause_of(source));
+        let error = match source.as_db_error() {
+            // The detail is left out, as it quotes whole rows.
+            Some(said) => Error::new(kind, format!("{} (SQLSTATE {})", printable(said.message()), said.code().code())),
+            None => Error::from_source(kind, source),
+        };
+        let error = remedy.into_iter().fold(error, |error, remedy| error.with_remedy(remedy.text(create_schema)));
+        Self { error: error.context(server), conflict: source.code() == Some(&SqlState::UNIQUE_VIOLATION) }
+    }
+
+    /// Whether a row's key was taken.
+    pub(crate) fn is_conflict(&self) -> bool {
+        self.conflict
+    }
+
+    /// Whether only the rows were at fault, so that the connection is as good as before.
+    pub(super) fn spares_connection(&self) -> bool {
+        self.conflict || self.error.kind() == ErrorKind::Refused
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        failure.error
+    }
+}
+
+fn cause_of(error: &tokio_postgres::Error) -> Cause<'_> {
+    if let Some(said) = error.as_db_error() {
+        return Cause::Server(said.code().code(), said.routine().unwrap_or_default());
+    }
+    let mut next = std::error::Error::source(error);
+    let mut cause = if next.is_some() { Cause::Driver } else { Cause::Network };
+    while let Some(source) = next {
+        if let Some(tls) = source.downcast_ref::<ssl::Error>() {
+            return if is_cut_short(tls) { Cause::Network } else { Cause::Tls };
+        }
+        next = source.source();
+        // An `io::Error` skips what it wraps, which may be a TLS alert.
+        if let Some(io) = source.downcast_ref::<io::Error>() {
+            cause = Cause::Network;
+            next = io.get_ref().map(|wrapped| wrapped as _);
+        }
+    }
+    cause
+}
+
+fn is_cut_short(error: &ssl::Error) -> bool {
+    let is_eof = |error: &openssl::error::Error| error.reason() == Some("unexpected eof while reading");
+    error.ssl_error().is_none_or(|stack| stack.errors().iter().all(is_eof))
+}
+
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+#[cfg(test)]
+mod tests {
+    use ErrorKind::{Outage, Refused, Setup, Suspect};
+    use Phase::{Beginning, Connecting, Running};
+
+    use super::*;
+
+    #[test]
+    fn server_errors_are_sorted_by_code_and_phase() {
+        let cases: &[(Phase, &[&str], ErrorKind)] = &[
+            (Connecting, &["28P01", "28000", "3D000", "42501", "42704", "22023"], Setup),
+            (Connecting, &["57P03", "53300", "08P01", "55000", "XX000"], Outage),
+            (Beginning, &["42704", "22023", "55P02", "42501"], Setup),
+            (Beginning, &["57P01", "57014"], Outage),
+            (Running, &["40P01", "40001", "55P03", "25006", "53100", "57P01", "57P02", "58030", "23503"], Outage),
+            (Running, &["57014", "53200", "08P01", "XX000", "54000", "P0001", ""], Suspect),
+            (Running, &["22003", "22021", "22P05", "23502", "23514"], Refused),
+            (Running, &["42P01", "42703", "42P10", "42501", "23505", "2200H", "26000", "XX002"], Setup),
+        ];
+        for (phase, codes, expected) in cases {
+            for code in *codes {
+                let (kind, remedy) = sort(*phase, Cause::Server(code, ""));
+                assert_eq!(kind, *expected, "{code} while {phase:?}");
+                assert!(kind != Setup || remedy.is_some(), "{code} has no remedy");
+            }
+        }
+    }
+
+    #[test]
+    fn objects_are_blamed_only_for_what_they_cause() {
+        for (phase, cause, expected) in [
+            (Running, Cause::Server("54000", "_bt_check_third_page"), Refused),
+            (Running, Cause::Server("54000", "GetNewTransactionId"), Outage),
+            (Running, Cause::Server("23514", "ExecFindPartition"), Setup),
+            (Connecting, Cause::Network, Outage),
+            (Connecting, Cause::Tls, Setup),
+            (Connecting, Cause::Driver, Setup),
+            (Beginning, Cause::Network, Outage),
+            (Running, Cause::Network, Suspect),
+            (Running, Cause::Tls, Suspect),
+        ] {
+            assert_eq!(sort(phase, cause).0, expected, "{cause:?} while {phase:?}");
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Keeps connections between calls, and replaces them all once one shows that the server may have changed.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use chrono::{DateTime, Utc};
+use deadpool::managed::{self, Metrics, PoolError, QueueMode, RecycleError, RecycleResult};
+
+use super::connect::{Link, connect};
+use super::{Conninfo, Database, Session};
+use crate::{Error, ErrorKind};
+
+/// PostgreSQL's own limit on `max_connections`.
+pub(super) const MOST_CONNECTIONS: usize = 262_143;
+
+pub(crate) struct Pool {
+    connections: managed::Pool<Opener>,
+    min_connections: usize,
+}
+
+impl Pool {
+    /// `create_schema` is the remedy for a missing database or table.
+    pub(crate) fn new(database: &Database, create_schema: String) -> Result<Self, Error> {
+        let opener = Opener { conninfo: database.conninfo.clone(), create_schema, eras: Arc::default() };
+        let connections = managed::Pool::builder(opener)
+            .max_size(database.max_connections)
+            .queue_mode(QueueMode::Lifo)
+            .build()
+            .map_err(|error| Error::from_source(ErrorKind::Setup, &error))?;
+        Ok(Self { connections, min_connections: database.min_connections })
+    }
+
+    /// A connection whose transactions run with `settings`, as names and values.
+    pub(crate) async fn session<'a>(&'a self, settings: &'a [(String, String)]) -> Result<Session<'a>, Error> {
+        match self.connections.get().await {
+            Ok(connection) => Ok(Session::new(connection, settings, self.create_schema())),
+            Err(PoolError::Backend(error)) => Err(error),
+            Err(error) => Err(Error::from_source(ErrorKind::Outage, &error)),
+        }
+    }
+
+    /// Opens `min_pool_conns` connections ahead of their use.
+    pub(crate) async fn fill(&self) -> Result<(), Error> {
+        if self.connections.status().size < self.min_connections {
+            futures::future::try_join_all((0..self.min_connections).map(|_| self.session(&[]))).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn create_schema(&self) -> &str {
+        &self.connections.manager().create_schema
+    }
+}
+
+/// An era ends when a connection is lost or another server answers. A failover may undo commits, so what was learnt
+/// in one era is not trusted in the next.
+#[derive(Default)]
+struct Eras {
+    current: AtomicU64,
+    server_started: Mutex<Option<DateTime<Utc>>>,
+}
+
+impl Eras {
+    fn join(&self, server_started: DateTime<Utc>) -> u64 {
+        let mut last = self.server_started.lock().unwrap_or_else(PoisonError::into_inner);
+        if last.replace(server_started) != Some(server_started) {
+            self.current.fetch_add(1, Ordering::SeqCst);
+        }
+        self.current.load(Ordering::SeqCst)
+    }
+
+    fn end(&self, era: u64) {
+        self.current.fetch_max(era + 1, Ordering::SeqCst);
+    }
+}
+
+pub(super) struct Connection {
+    pub(super) link: Link,
+    pub(super) era: u64,
+    /// Prepared `COPY` statements by their text. All others are planned at each use, for the tables' present size.
+    pub(super) copies: HashMap<String, tokio_postgres::Statement>,
+    eras: Arc<Eras>,
+}
+
+impl Connection {
+    pub(super) fn close(&mut self) {
+        self.link.close();
+        self.eras.end(self.era);
+    }
+}
+
+pub(super) struct Opener {
+    conninfo: Conninfo,
+    create_schema: String,
+    eras: Arc<Eras>,
+}
+
+impl managed::Manager for Opener {
+    type Type = Connection;
+    type Error = Error;
+
+    async fn create(&self) -> Result<Connection, Error> {
+        let link = connect(&self.conninfo, &self.create_schema).await?;
+        let era = self.eras.join(link.server_started);
+        Ok(Connection { link, era, copies: HashMap::new(), eras: self.eras.clone() })
+    }
+
+    async fn recycle(&self, connection: &mut Connection, _: &Metrics) -> RecycleResult<Error> {
+        if connection.link.is_closed() || connection.era != self.eras.current.load(Ordering::SeqCst) {
+            connection.close();
+            return Err(RecycleError::message("the connection is of a past era"));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,198 @@
+//! Runs whole transactions on one connection, in as few round trips as the protocol allows.
+
+use std::pin::pin;
+use std::task::Poll;
+use std::time::Duration;
+
+use bytes::Bytes;
+use deadpool::managed::Object;
+use futures::future::{BoxFuture, ready};
+use futures::{FutureExt, SinkExt, poll};
+use tokio_postgres::Client;
+use tokio_postgres::types::{ToSql, Type};
+
+use super::failure::Phase;
+use super::pool::{Connection, Opener};
+use super::statement::{Input, Parameter};
+use super::{Answer, Failure, Statement};
+use crate::Error;
+
+/// The settings are local to the transaction, so that a connection pooler passes none of them on to other clients.
+/// - Every lookup is by key, also in a table that was empty when a foreign key's check was planned.
+/// - A wait for another writer ends as an outage, before a deadline could blame an object for it.
+/// - The server frees our locks within a minute if this machine vanishes.
+const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL timezone = 'UTC'; \
+    SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off; \
+    SET LOCAL lock_timeout = '10s'; \
+    SET LOCAL tcp_keepalives_idle = 30; SET LOCAL tcp_keepalives_interval = 10; SET LOCAL tcp_keepalives_count = 3";
+
+const APPLY_SETTINGS: &str = "SELECT count(set_config(name, value, true)) FROM unnest($1, $2) AS setting (name, value)";
+
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Keeps both sides from buffering a whole `COPY`.
+const COPY_MESSAGE_BYTES: usize = 256 << 10;
+
+type Sent<'a> = BoxFuture<'a, Result<Answer, tokio_postgres::Error>>;
+type Fault = (Phase, tokio_postgres::Error);
+
+/// A pooled connection, for the length of one call.
+pub(crate) struct Session<'a> {
+    connection: Object<Opener>,
+    /// False from the start of a transaction until the server is known to have ended it.
+    idle: bool,
+    settings: &'a [(String, String)],
+    create_schema: &'a str,
+}
+
+impl<'a> Session<'a> {
+    pub(super) fn new(connection: Object<Opener>, settings: &'a [(String, String)], create_schema: &'a str) -> Self {
+        Self { connection, idle: true, settings, create_schema }
+    }
+
+    /// Changes whenever the server may have lost commits.
+    pub(crate) fn era(&self) -> u64 {
+        self.connection.era
+    }
+
+    /// The server, as errors name it.
+    pub(crate) fn server(&self) -> &str {
+        &self.connection.link.name
+    }
+
+    /// Makes the next call connect afresh, as the server is of no use.
+    pub(crate) fn close(&mut self) {
+        self.connection.close();
+    }
+
+    pub(crate) async fn ask(&mut self, statement: Statement) -> Result<Answer, Error> {
+        Ok(self.transaction(vec![statement]).await?.pop().unwrap_or_default())
+    }
+
+    /// Runs and commits the statements. That takes one round trip, or two for each `COPY`.
+    pub(crate) async fn transaction(&mut self, statements: Vec<Statement>) -> Result<Vec<Answer>, Failure> {
+        self.idle = false;
+        let (phase, error) = match run(&mut self.connection, self.settings, statements).await {
+            Ok(answers) => {
+                self.idle = true;
+                return Ok(answers);
+            }
+            Err(fault) => fault,
+        };
+        let failure = Failure::new(phase, &error, self.server(), self.create_schema);
+        if failure.spares_connection() {
+            self.idle = self.connection.link.client.batch_execute("ROLLBACK").await.is_ok();
+        }
+        Err(failure)
+    }
+}
+
+/// Closes a connection that is given back in mid-transaction or after a failure, which frees its locks.
+impl Drop for Session<'_> {
+    fn drop(&mut self) {
+        if self.idle {
+            return;
+        }
+        self.connection.close();
+        let link = &self.connection.link;
+        // The server notices a closed socket only once its statement has ended.
+        let (token, tls) = (link.client.cancel_token(), link.tls.clone());
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn(async move { tokio::time::timeout(CANCEL_TIMEOUT, token.cancel_query(tls)).await });
+        }
+    }
+}
+
+async fn run(
+    connection: &mut Connection,
+    settings: &[(String, String)],
+    statements: Vec<Statement>,
+) -> Result<Vec<Answer>, Fault> {
+    let client = &connection.link.client;
+    for Statement { sql, input } in &statements {
+        if matches!(input, Input::Copy(_)) && !connection.copies.contains_key(sql) {
+            let prepared = client.prepare(sql).await.map_err(|error| (Phase::Running, error))?;
+            connection.copies.insert(sql.clone(), prepared);
+        }
+    }
+    let mut pipeline = Pipeline::default();
+    pipeline.send(Phase::Beginning, command(client, BEGIN)).await?;
+    if !settings.is_empty() {
+        let (names, values): (Vec<_>, Vec<_>) = settings.iter().cloned().unzip();
+        let parameters: Vec<Parameter> =
+            vec![(Box::new(names), Type::TEXT_ARRAY), (Box::new(values), Type::TEXT_ARRAY)];
+        pipeline.send(Phase::Beginning, query(client, APPLY_SETTINGS.to_owned(), parameters).boxed()).await?;
+    }
+    let count = statements.len();
+    for (index, Statement { sql, input }) in statements.into_iter().enumerate() {
+        let step = match input {
+            Input::Parameters(parameters) => query(client, sql, parameters).boxed(),
+            Input::Copy(data) => {
+                // A COPY that cannot start, as after a conflict, leaves the driver out of step with the server.
+                if index > 0 {
+                    pipeline.receive().await?;
+                }
+                copy(client, connection.copies[&sql].clone(), data).boxed()
+            }
+        };
+        pipeline.send(Phase::Running, step).await?;
+    }
+    pipeline.send(Phase::Running, command(client, "COMMIT")).await?;
+    pipeline.receive().await?;
+    pipeline.answers.truncate(count);
+    Ok(pipeline.answers)
+}
+
+/// Requests that are on their way. Once one fails, the server rejects the rest and takes `COMMIT` for `ROLLBACK`.
+#[derive(Default)]
+struct Pipeline<'a> {
+    sent: Vec<(Phase, Sent<'a>)>,
+    answers: Vec<Answer>,
+}
+
+impl<'a> Pipeline<'a> {
+    /// The driver sends a request when it is first polled. If it cannot, nothing may follow: least of all `COMMIT`.
+    async fn send(&mut self, phase: Phase, mut request: Sent<'a>) -> Result<(), Fault> {
+        match poll!(&mut request) {
+            Poll::Pending => self.sent.push((phase, request)),
+            Poll::Ready(Ok(answer)) => self.sent.push((phase, ready(Ok(answer)).boxed())),
+            Poll::Ready(Err(error)) => {
+                self.receive().await?;
+                return Err((phase, error));
+            }
+        }
+        Ok(())
+    }
+
+    async fn receive(&mut self) -> Result<(), Fault> {
+        for (phase, request) in std::mem::take(&mut self.sent) {
+            let answer = request.await.map_err(|error| (phase, error))?;
+            if phase == Phase::Running {
+                self.answers.push(answer);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn command<'a>(client: &'a Client, sql: &'static str) -> Sent<'a> {
+    client.batch_execute(sql).map(|done| done.map(|()| Answer::default())).boxed()
+}
+
+async fn query(client: &Client, sql: String, parameters: Vec<Parameter>) -> Result<Answer, tokio_postgres::Error> {
+    let parameters: Vec<(&(dyn ToSql + Sync), Type)> =
+        parameters.iter().map(|(value, sql_type)| (&**value as _, sql_type.clone())).collect();
+    client.query_typed_opt(&sql, &parameters).await.map(Answer)
+}
+
+async fn copy(
+    client: &Client,
+    statement: tokio_postgres::Statement,
+    mut data: Bytes,
+) -> Result<Answer, tokio_postgres::Error> {
+    let mut sink = pin!(client.copy_in(&statement).await?);
+    while !data.is_empty() {
+        sink.feed(data.split_to(data.len().min(COPY_MESSAGE_BYTES))).await?;
+    }
+    sink.finish().await.map(|_| Answer::default())
+}

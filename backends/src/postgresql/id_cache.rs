@@ -1,0 +1,145 @@
+//! Remembers the ids of rows that objects share, such as directory entries, and lets one batch at a time fetch each.
+//!
+//! Neighbouring batches share most of their new rows. If each wrote them, all but one would wait and then conflict.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::SetOnce;
+use tokio::time::Instant;
+
+use super::rows::{Row, Rows};
+
+const MOST_BYTES: usize = 32 << 20;
+/// Takedown tools delete rows, and no foreign key would tell that an entry is gone.
+const LIFETIME: Duration = Duration::from_secs(60);
+/// Roughly what a claim takes beside its rows.
+const CLAIM_BYTES: usize = 256;
+
+/// The ids of a claim's rows once they are committed, or none if the claim was given up.
+type Outcome = Arc<SetOnce<Option<Vec<i64>>>>;
+
+#[derive(Default)]
+pub(super) struct IdCache(Mutex<Option<Generation>>);
+
+/// It is forgotten whole, which costs one more lookup for each row still in use.
+struct Generation {
+    era: u64,
+    born: Instant,
+    keys: Rows,
+    tickets: Vec<Ticket>,
+    claims: usize,
+}
+
+/// The duty to find or write some rows. Dropping it leaves them to whoever needs them next.
+pub(super) struct Claim<'a> {
+    pub(super) rows: Vec<Row<'a>>,
+    outcome: Outcome,
+}
+
+/// Stands for a row's id.
+#[derive(Clone)]
+pub(super) struct Ticket {
+    outcome: Outcome,
+    place: usize,
+}
+
+impl IdCache {
+    /// A ticket for each row, and a claim on those that nobody has yet. Fulfil it before waiting for any ticket.
+    pub(super) fn claim<'a>(&self, era: u64, rows: impl Iterator<Item = Row<'a>>) -> (Claim<'a>, Vec<Ticket>) {
+        let mut slot = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let usable = slot.take().filter(|known| known.era == era && known.born.elapsed() < LIFETIME);
+        let mut known = usable.unwrap_or_else(|| Generation::new(era));
+        let mut claim = Claim { rows: Vec::new(), outcome: Outcome::default() };
+        let tickets = rows.map(|row| known.ticket(row, &mut claim)).collect();
+        known.claims += usize::from(!claim.rows.is_empty());
+        *slot = Some(known).filter(|known| known.bytes() <= MOST_BYTES);
+        (claim, tickets)
+    }
+}
+
+impl Generation {
+    fn new(era: u64) -> Self {
+        Self { era, born: Instant::now(), keys: Rows::default(), tickets: Vec::new(), claims: 0 }
+    }
+
+    fn ticket<'a>(&mut self, row: Row<'a>, claim: &mut Claim<'a>) -> Ticket {
+        let index = self.keys.push_key_of(row);
+        if let Some(ticket) = self.tickets.get(index).filter(|ticket| !matches!(ticket.outcome.get(), Some(None))) {
+            return ticket.clone();
+        }
+        let ticket = Ticket { outcome: claim.outcome.clone(), place: claim.rows.len() };
+        claim.rows.push(row);
+        match self.tickets.get_mut(index) {
+            Some(given_up) => *given_up = ticket.clone(),
+            None => self.tickets.push(ticket.clone()),
+        }
+        ticket
+    }
+
+    fn bytes(&self) -> usize {
+        self.keys.bytes() + self.tickets.len() * (size_of::<Ticket>() + size_of::<i64>()) + self.claims * CLAIM_BYTES
+    }
+}
+
+impl Claim<'_> {
+    /// `ids` are those of committed rows, in the claim's order.
+    pub(super) fn fulfil(self, ids: Vec<i64>) {
+        self.outcome.set(Some(ids)).ok();
+    }
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        self.outcome.set(None).ok();
+    }
+}
+
+impl Ticket {
+    /// Waits for the row's claim. None if that was given up.
+    pub(super) async fn id(&self) -> Option<i64> {
+        self.outcome.wait().await.as_ref()?.get(self.place).copied()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::super::tables::Table;
+    use super::*;
+
+    fn rows<'a>(keys: &[&'a [u8]]) -> impl Iterator<Item = Row<'a>> {
+        keys.iter().map(|key| Row { table: Table::Person, key, fields: key, id: None })
+    }
+
+    #[tokio::test]
+    async fn a_row_is_fetched_once_unless_its_claim_is_given_up() {
+        let cache = IdCache::default();
+        let (first, _) = cache.claim(1, rows(&[b"a", b"b"]));
+        let (second, tickets) = cache.claim(1, rows(&[b"b", b"c"]));
+        assert_eq!(second.rows, rows(&[b"c"]).collect::<Vec<_>>());
+        assert_eq!(tickets[0].id().now_or_never(), None);
+
+        first.fulfil(vec![10, 11]);
+        drop(second);
+        assert_eq!((tickets[0].id().await, tickets[1].id().await), (Some(11), None));
+        assert_eq!(cache.claim(1, rows(&[b"a", b"c"])).0.rows, rows(&[b"c"]).collect::<Vec<_>>());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn ids_are_forgotten_with_time_size_and_era() {
+        let cache = IdCache::default();
+        let fetches = |era, key: &[u8]| {
+            let (claim, _) = cache.claim(era, rows(&[key]));
+            let fetched = !claim.rows.is_empty();
+            claim.fulfil(vec![1]);
+            fetched
+        };
+        assert!(fetches(1, b"a") && !fetches(1, b"a"));
+        assert!(fetches(2, b"a") && !fetches(2, b"a"));
+        tokio::time::advance(LIFETIME).await;
+        assert!(fetches(2, b"a") && !fetches(2, b"a"));
+        assert!(fetches(2, &vec![0; MOST_BYTES]) && fetches(2, b"a"));
+    }
+}

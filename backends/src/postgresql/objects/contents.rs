@@ -1,0 +1,24 @@
+use replay_model::{Content, SkippedContent};
+
+use super::{Error, Rows, Table, Writer, visits};
+
+pub(super) async fn add(writer: &mut Writer<'_>, contents: &[&Content]) -> Result<(), Error> {
+    let mut rows = Rows::default();
+    for Content { sha1, sha1_git, sha256, blake2s256, length, status, ctime, .. } in contents {
+        rows.push(Table::Content, &[sha256, sha1, sha1_git, blake2s256, length, &status.name(), ctime]);
+    }
+    writer.store(&rows).await
+}
+
+/// The origin is noted only if it is stored already, and `ctime` is left to the server.
+pub(super) async fn add_skipped(writer: &mut Writer<'_>, contents: &[&SkippedContent]) -> Result<(), Error> {
+    let urls: Vec<_> = contents.iter().map(|content| content.origin.as_ref()).collect();
+    let origins = visits::stored_origins(writer, &urls).await?;
+    let mut rows = Rows::default();
+    for (SkippedContent { sha1, sha1_git, sha256, blake2s256, length, reason, .. }, origin) in
+        contents.iter().zip(origins)
+    {
+        rows.push(Table::SkippedContent, &[sha1, sha1_git, sha256, blake2s256, length, reason, &origin]);
+    }
+    writer.store(&rows).await
+}

@@ -1,0 +1,137 @@
+//! The statements that look up and write rows, made from their table's shape. Each takes rows of one table.
+
+use super::client::Statement;
+use super::rows::Row;
+use super::tables::{Column, Kind, Table};
+use super::wire;
+
+const DANGLING: &str = "target IS NULL AND target_type IS NULL";
+
+/// What a lookup gives for a row that is not stored.
+#[derive(Clone, Copy)]
+pub(super) enum Absent {
+    Zero,
+    /// An id for it from the table's sequence, negated.
+    NewId,
+}
+
+/// Returns an array with a number for each row: above 0 if it is stored, and then its id if the table has ids.
+pub(super) fn look_up(table: Table, rows: &[Row], absent: Absent) -> Statement {
+    let shape = table.shape();
+    let otherwise = match (absent, shape.id) {
+        (Absent::NewId, Some(id)) => {
+            format!("-nextval((SELECT pg_get_serial_sequence('{}', '{id}')::regclass))", shape.name)
+        }
+        _ => "0".to_owned(),
+    };
+    let (stored, given) = (stored(table), given(shape.key, 0));
+    let sql = format!("SELECT ARRAY(SELECT coalesce({stored}, {otherwise})::bigint FROM {given})");
+    bind(Statement::new(sql), rows, shape.key)
+}
+
+/// Fails if a key is taken.
+pub(super) fn copy(table: Table, rows: &[Row]) -> Statement {
+    let columns = columns(table, rows);
+    let sql = format!("COPY {} ({}) FROM STDIN (FORMAT binary)", table.shape().name, names(&columns));
+    Statement::copy(sql, wire::copy_data(rows, columns.len()))
+}
+
+/// Skips the rows whose key is taken, and their `parts`. Returns an array with the id, or else 0, of each new row.
+pub(super) fn insert(table: Table, rows: &[Row], parts: &[Row]) -> Statement {
+    let shape = table.shape();
+    let own_columns = columns(table, rows);
+    let key = names(shape.key);
+    let unless_taken = match table {
+        Table::DanglingBranch => format!("ON CONFLICT ({key}) WHERE {DANGLING}"),
+        Table::SkippedContent => format!("WHERE {} IS NULL ON CONFLICT ({key})", stored(table)),
+        Table::Reference => format!("ON CONFLICT ({key}, insertion_date)"),
+        _ => format!("ON CONFLICT ({key})"),
+    };
+    let (new, id) = (insert_given(table, &own_columns, 0), shape.id.unwrap_or("0"));
+    let mut sql = format!("WITH new AS ({new} {unless_taken} DO NOTHING RETURNING {id}::bigint AS new_id");
+    let mut part_columns = Vec::new();
+    if let Some((part_table, whole)) = table.parts().filter(|_| !parts.is_empty()) {
+        part_columns = columns(part_table, parts);
+        let (new, link) = (insert_given(part_table, &part_columns, own_columns.len()), part_columns[0].0);
+        sql += &format!(", {whole} AS whole), parts AS ({new} WHERE given.{link} IN (SELECT whole FROM new)");
+    }
+    sql += ") SELECT ARRAY(SELECT new_id FROM new)";
+    bind(bind(Statement::new(sql), rows, &own_columns), parts, &part_columns)
+}
+
+/// Makes our writers of a table take turns until they commit, where no unique index does it.
+pub(super) fn take_turn(table: Table) -> Statement {
+    Statement::new(format!("SELECT pg_advisory_xact_lock('{}'::regclass::oid::int, 0) IS NULL", table.shape().name))
+}
+
+/// Returns an array with the type of each visit, or null.
+pub(super) fn visit_types(visits: &[Row]) -> Statement {
+    let key = Table::Visit.shape().key;
+    let (found, given) = (by_key(Table::Visit, "type"), given(key, 0));
+    bind(Statement::new(format!("SELECT ARRAY(SELECT {found} FROM {given})")), visits, key)
+}
+
+/// An expression that is null unless the given row is stored.
+///
+/// A scalar subquery is one index probe a row. A join might instead be planned as a scan of the whole table.
+fn stored(table: Table) -> String {
+    let shape = table.shape();
+    if table != Table::SkippedContent {
+        return by_key(table, shape.id.unwrap_or("1"));
+    }
+    // Here null equals null, which no index can search for: go by the first hash that is there.
+    let all = list(shape.key, " AND ", |(hash, _)| format!("{hash} IS NOT DISTINCT FROM given.{hash}"));
+    let probe = |condition: String| format!("(SELECT 1 FROM {} WHERE {condition} LIMIT 1)", shape.name);
+    let cases = list(shape.key, " ", |(hash, _)| {
+        format!("WHEN given.{hash} IS NOT NULL THEN {}", probe(format!("{hash} = given.{hash} AND {all}")))
+    });
+    format!("CASE {cases} ELSE {} END", probe(list(shape.key, " AND ", |(hash, _)| format!("{hash} IS NULL"))))
+}
+
+fn by_key(table: Table, wanted: &str) -> String {
+    let shape = table.shape();
+    let mut condition = list(shape.key, " AND ", |column| format!("{} = {}", column.0, typed(column)));
+    if table == Table::DanglingBranch {
+        condition += &format!(" AND {DANGLING}");
+    }
+    format!("(SELECT {wanted} FROM {} WHERE {condition})", shape.name)
+}
+
+fn insert_given(table: Table, columns: &[Column], earlier_parameters: usize) -> String {
+    let (values, given) = (list(columns, ", ", typed), given(columns, earlier_parameters));
+    format!("INSERT INTO {} ({}) SELECT {values} FROM {given}", table.shape().name, names(columns))
+}
+
+/// The rows that array parameters hold, in their order. In a select list, `unnest` stores nothing on the way.
+fn given(columns: &[Column], earlier_parameters: usize) -> String {
+    let arrays = columns.iter().zip(earlier_parameters + 1..).map(|((name, _), n)| format!("unnest(${n}) AS {name}"));
+    format!("(SELECT {}) AS given", arrays.collect::<Vec<_>>().join(", "))
+}
+
+fn typed((name, kind): &Column) -> String {
+    match kind {
+        Kind::Label(enum_type) => format!("given.{name}::{enum_type}"),
+        Kind::Ids => format!("given.{name}::bigint[]"),
+        Kind::Pairs => format!("given.{name}::bytea[]"),
+        _ => format!("given.{name}"),
+    }
+}
+
+fn columns(table: Table, rows: &[Row]) -> Vec<Column> {
+    let shape = table.shape();
+    let id = shape.id.filter(|_| rows.iter().any(|row| row.id.is_some())).map(|id| (id, Kind::Int8));
+    shape.key.iter().chain(shape.rest).copied().chain(id).collect()
+}
+
+fn names(columns: &[Column]) -> String {
+    list(columns, ", ", |(name, _)| (*name).to_owned())
+}
+
+fn list(columns: &[Column], separator: &str, item: impl Fn(&Column) -> String) -> String {
+    columns.iter().map(item).collect::<Vec<_>>().join(separator)
+}
+
+fn bind(statement: Statement, rows: &[Row], columns: &[Column]) -> Statement {
+    let arrays = wire::column_arrays(rows, columns).into_iter();
+    arrays.fold(statement, |statement, (array, sql_type)| statement.bind(array, sql_type))
+}
