@@ -5,10 +5,12 @@ pub(crate) mod buffer;
 pub(crate) mod filter;
 mod intercept;
 pub(crate) mod journal_writer;
+mod persistent;
 pub(crate) mod record_references;
 mod tenacious;
 #[cfg(test)]
 mod tests;
 pub(crate) mod validate;
 
+pub use persistent::{Deadlines, Persistent};
 pub use tenacious::Tenacity;

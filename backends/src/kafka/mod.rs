@@ -1,0 +1,7 @@
+//! What every Kafka client of the program shares: its settings, its log, and how it tells an outage from a wrong set-up.
+
+mod observer;
+mod properties;
+
+pub use observer::{Observer, client_error};
+pub use properties::Properties;

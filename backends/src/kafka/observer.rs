@@ -1,0 +1,135 @@
+//! Listens to a librdkafka client, which reports most trouble aside from the call that suffers from it.
+
+use std::sync::{Mutex, PoisonError};
+
+use rdkafka::ClientContext;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::ConsumerContext;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+
+use crate::{Error, ErrorKind};
+
+/// A client context that logs, and remembers what went wrong. It hears nothing unless the client is polled.
+#[derive(Default)]
+pub struct Observer(Mutex<Heard>);
+
+#[derive(Default)]
+struct Heard {
+    setup: Option<Error>,
+    last_reason: Option<String>,
+}
+
+impl Observer {
+    /// Fails once the client has met something that waiting will not mend.
+    pub fn check(&self) -> Result<(), Error> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).setup.clone().map_or(Ok(()), Err)
+    }
+
+    /// Sorts the error of a call. A call to a broker that refuses us only times out, so what was heard comes first.
+    pub fn explain(&self, error: &KafkaError) -> Error {
+        let heard = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let own = client_error(error);
+        match (&heard.setup, &heard.last_reason) {
+            (Some(setup), _) => setup.clone(),
+            (None, Some(reason)) if own.kind() == ErrorKind::Outage => {
+                Error::new(ErrorKind::Outage, reason).context(own.to_string())
+            }
+            _ => own,
+        }
+    }
+}
+
+impl ClientContext for Observer {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        use RDKafkaLogLevel::{Debug, Info, Notice};
+        match level {
+            // `FAIL` repeats what `error` is told; `CONFWARN` objects to one config serving several kinds of client.
+            _ if matches!(facility, "FAIL" | "CONFWARN") => tracing::debug!(target: "librdkafka", "{message}"),
+            Debug | Info | Notice => tracing::debug!(target: "librdkafka", "{facility}: {message}"),
+            _ => tracing::warn!(target: "librdkafka", "{message}"),
+        }
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        let Some(code) = error.rdkafka_error_code().filter(|code| *code != Code::PartitionEOF) else { return };
+        tracing::debug!(target: "librdkafka", "{code}: {reason}");
+        let mut heard = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(remedy) = remedy(code, reason) {
+            heard.setup.get_or_insert_with(|| Error::setup(reason, remedy).context("Kafka"));
+        } else if code != Code::AllBrokersDown {
+            heard.last_reason = Some(reason.to_owned());
+        }
+    }
+
+    fn stats_raw(&self, _: &[u8]) {}
+}
+
+impl ConsumerContext for Observer {}
+
+/// Sorts an error by its code alone, into a set-up error or an outage.
+pub fn client_error(error: &KafkaError) -> Error {
+    match (error, error.rdkafka_error_code()) {
+        // The text of this one holds the value, which may be a secret.
+        (KafkaError::ClientConfig(_, _, name, _), _) => {
+            Error::setup(format!("librdkafka does not accept the value of `{name}`"), "Correct it in the config.")
+        }
+        (KafkaError::ClientCreation(why), _) => Error::setup(
+            format!("cannot create a Kafka client: {why}"),
+            "Correct the librdkafka settings in the config.",
+        ),
+        (_, Some(code)) => match remedy(code, "") {
+            Some(remedy) => Error::setup(code.to_string(), remedy).context("Kafka"),
+            None => Error::new(ErrorKind::Outage, code.to_string()),
+        },
+        (_, None) => Error::new(ErrorKind::Outage, error.to_string()),
+    }
+}
+
+/// What the operator must do, if waiting will not help.
+fn remedy(code: Code, reason: &str) -> Option<&'static str> {
+    let mentions = |words: &[&str]| words.iter().any(|word| reason.contains(word));
+    match code {
+        // A broker that goes down during the login gives the same code as a wrong password.
+        Code::Authentication if mentions(&["transport failure", "Timed out", "Disconnected", "destroyed"]) => None,
+        Code::Authentication | Code::SaslAuthenticationFailed | Code::UnsupportedSASLMechanism => {
+            Some("Check `sasl.username`, `sasl.password` and `sasl.mechanism`.")
+        }
+        Code::SSL if mentions(&["certificate", "unknown ca"]) => Some(
+            "Set `ssl.ca.location` to the authority that signed the broker's certificate, and check the broker's name \
+             and any client certificate.",
+        ),
+        Code::TopicAuthorizationFailed
+        | Code::GroupAuthorizationFailed
+        | Code::ClusterAuthorizationFailed
+        | Code::TransactionalIdAuthorizationFailed => {
+            Some("Ask the cluster's operator for the rights, or use a topic and group name that this user is allowed.")
+        }
+        Code::InvalidSessionTimeout => Some("Set `session.timeout.ms` within the range that the brokers allow."),
+        Code::InconsistentGroupProtocol => {
+            Some("Give every member of the group the same `partition.assignment.strategy`.")
+        }
+        Code::FencedInstanceId => Some("Give each worker its own `KAFKA_GROUP_INSTANCE_ID`."),
+        Code::InvalidGroupId => Some("Choose another `group_id`."),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_waiting_cannot_mend_has_a_remedy() {
+        for (code, reason, is_setup) in [
+            (Code::Authentication, "SASL authentication error: invalid credentials", true),
+            (Code::Authentication, "SASL mechanism handshake failed: Local: Broker transport failure", false),
+            (Code::SSL, "SSL handshake failed: certificate verify failed", true),
+            (Code::SSL, "SSL handshake failed: unexpected eof while reading", false),
+            (Code::GroupAuthorizationFailed, "", true),
+            (Code::AllBrokersDown, "1/1 brokers are down", false),
+            (Code::Resolve, "Failed to resolve", false),
+        ] {
+            assert_eq!(remedy(code, reason).is_some(), is_setup, "{reason}");
+        }
+    }
+}

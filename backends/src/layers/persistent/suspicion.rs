@@ -1,0 +1,67 @@
+//! When an object that keeps failing is itself to blame.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+const STRIKES_TO_CONVICT: u32 = 5;
+
+/// The failures of one lone object. Times are told in successes: how many writes of its type have succeeded so far.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Suspicion {
+    since: Instant,
+    strikes: u32,
+    successes_at_last_strike: u64,
+}
+
+impl Suspicion {
+    pub(super) fn new(now: Instant, successes: u64) -> Self {
+        Self { since: now, strikes: 1, successes_at_last_strike: successes }
+    }
+
+    /// Whether an attempt that starts now would count, because the storage has been seen to work since the last strike.
+    pub(super) fn would_count(&self, successes: u64) -> bool {
+        successes > self.successes_at_last_strike
+    }
+
+    /// Notes a failed attempt, and returns whether the object is poison.
+    pub(super) fn fail(
+        &mut self,
+        successes: std::ops::RangeInclusive<u64>,
+        now: Instant,
+        poison_after: Duration,
+    ) -> bool {
+        if !self.would_count(*successes.start()) {
+            return false;
+        }
+        self.strikes = self.strikes.saturating_add(1);
+        self.successes_at_last_strike = *successes.end();
+        self.strikes >= STRIKES_TO_CONVICT && now - self.since >= poison_after
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The first attempt that convicts, each given as the successes at its start and end, and its second.
+    fn convicted_at(attempts: &[(u64, u64, u64)]) -> Option<usize> {
+        let start = Instant::now();
+        let mut suspicion = Suspicion::new(start, 0);
+        attempts.iter().position(|&(before, after, second)| {
+            suspicion.fail(before..=after, start + Duration::from_secs(second), Duration::from_secs(600))
+        })
+    }
+
+    #[test]
+    fn conviction_needs_five_strikes_the_time_and_successes_between() {
+        assert_eq!(convicted_at(&[(1, 1, 200), (2, 2, 400), (3, 3, 600), (4, 4, 800)]), Some(3));
+        assert_eq!(convicted_at(&[(1, 1, 1), (2, 2, 2), (3, 3, 3), (4, 4, 4), (5, 5, 600)]), Some(4));
+        assert_eq!(convicted_at(&[(0, 0, 600); 50]), None);
+    }
+
+    #[test]
+    fn an_attempt_that_began_in_an_outage_does_not_count_when_the_outage_ends() {
+        assert_eq!(convicted_at(&[(1, 1, 1), (2, 2, 2), (3, 3, 3), (4, 4, 4), (4, 9, 900)]), None);
+    }
+}

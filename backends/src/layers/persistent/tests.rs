@@ -1,0 +1,100 @@
+use replay_model::Origin;
+
+use super::*;
+
+/// Fails as its script says, given the URLs of a call and the time since the start.
+struct Scripted<F> {
+    script: F,
+    start: Instant,
+    stored: Mutex<Vec<String>>,
+}
+
+#[async_trait]
+impl<F: Fn(&[&str], Duration) -> Option<ErrorKind> + Send + Sync> Storage for Scripted<F> {
+    async fn add(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
+        self.missing(batch).await?;
+        lock(&self.stored).extend(batch.iter().map(|entry| entry.as_origin().unwrap().url.to_string()));
+        Ok(Vec::new())
+    }
+
+    async fn missing(&self, batch: &[Entry]) -> Result<Vec<usize>, Error> {
+        let urls: Vec<&str> = batch.iter().map(|entry| &*entry.as_origin().unwrap().url).collect();
+        match (self.script)(&urls, self.start.elapsed()) {
+            Some(ErrorKind::Suspect) => std::future::pending().await,
+            Some(kind) => Err(Error::new(kind, "scripted")),
+            None => Ok(Vec::new()),
+        }
+    }
+
+    async fn add_references(&self, _: &[Reference]) -> Result<(), Error> {
+        Ok(())
+    }
+
+    async fn check(&self, _: Access) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+const DEADLINES: Deadlines = Deadlines { call: Duration::from_secs(2), poison_after: Duration::from_secs(600) };
+const HOUR: Duration = Duration::from_secs(3600);
+
+fn origins(count: usize) -> Vec<Entry> {
+    (0..count).map(|n| Arc::new(Origin::from_url(n.to_string().into()).unwrap().into())).collect()
+}
+
+fn scripted<F>(script: F) -> (Persistent, Arc<Scripted<F>>)
+where
+    F: Fn(&[&str], Duration) -> Option<ErrorKind> + Send + Sync + 'static,
+{
+    let inner = Arc::new(Scripted { script, start: Instant::now(), stored: Mutex::default() });
+    (Persistent::new(inner.clone(), DEADLINES, Outages::default()), inner)
+}
+
+fn verdicts(refusals: &[Refusal]) -> Vec<(usize, Reason)> {
+    refusals.iter().map(|refusal| (refusal.index, refusal.reason)).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_storage_that_fails_for_every_object_gets_none_blamed() {
+    for kind in [ErrorKind::Outage, ErrorKind::Suspect] {
+        let (storage, inner) = scripted(move |_, elapsed| (elapsed < HOUR).then_some(kind));
+        assert_eq!(storage.add(&origins(5)).await, Ok(Vec::new()));
+        assert_eq!(lock(&inner.stored).len(), 5);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn refused_objects_are_singled_out_without_a_pause() {
+    let (storage, inner) =
+        scripted(|urls, _| (urls.contains(&"3") || urls.contains(&"90")).then_some(ErrorKind::Refused));
+    let refusals = storage.add(&origins(100)).await.unwrap();
+    assert_eq!(verdicts(&refusals), [(3, Reason::Unacceptable), (90, Reason::Unacceptable)]);
+    assert_eq!((lock(&inner.stored).len(), inner.start.elapsed()), (98, Duration::ZERO));
+    assert_eq!(storage.missing(&origins(100)).await, Ok(vec![3, 90]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_object_that_always_times_out_is_refused_after_poison_after() {
+    let (storage, inner) = scripted(|urls, _| urls.contains(&"7").then_some(ErrorKind::Suspect));
+    assert_eq!(verdicts(&storage.add(&origins(20)).await.unwrap()), [(7, Reason::Poison)]);
+    assert!((600..660).contains(&inner.start.elapsed().as_secs()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_suspect_is_not_blamed_while_nothing_else_of_its_type_succeeds() {
+    let (storage, _) = scripted(|urls, _| urls.contains(&"0").then_some(ErrorKind::Suspect));
+    assert!(tokio::time::timeout(HOUR, storage.add(&origins(1))).await.is_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wrong_set_up_is_never_blamed_on_objects() {
+    let (storage, inner) = scripted(|urls, _| Some(if urls.len() > 2 { ErrorKind::Refused } else { ErrorKind::Setup }));
+    assert_eq!(storage.add(&origins(8)).await.unwrap_err().kind(), ErrorKind::Setup);
+    assert!(lock(&inner.stored).is_empty());
+}
+
+#[test]
+fn repeats_of_a_key_go_in_later_rounds() {
+    let batch = picked(&origins(3), &[0, 1, 0, 2, 0, 1]);
+    assert_eq!(rounds(&batch), [vec![0, 1, 3], vec![2, 5], vec![4]]);
+}

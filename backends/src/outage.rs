@@ -1,0 +1,148 @@
+//! Waiting for a server that is down, and saying so.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const REMINDER_INTERVAL: Duration = Duration::from_secs(30);
+
+/// The servers that this process is waiting for. Clones share one state.
+#[derive(Clone, Default)]
+pub struct Outages(Arc<Mutex<BTreeMap<String, Server>>>);
+
+#[derive(Default)]
+struct Server {
+    ongoing: Option<Outage>,
+    earlier: Duration,
+}
+
+struct Outage {
+    waiters: usize,
+    since: Instant,
+    reminded: Instant,
+}
+
+impl Outages {
+    /// Starts a run of attempts at `server`, such as `Redis`.
+    pub fn patience(&self, server: &str) -> Patience {
+        Patience { outages: self.clone(), server: server.to_owned(), failures: 0, waiting: false }
+    }
+
+    /// The servers that are down now.
+    pub fn ongoing(&self) -> Vec<String> {
+        self.servers().iter().filter(|(_, server)| server.ongoing.is_some()).map(|(name, _)| name.clone()).collect()
+    }
+
+    /// How long each server that was ever down has been, in all.
+    pub fn durations(&self) -> Vec<(String, Duration)> {
+        let current = |server: &Server| server.ongoing.as_ref().map_or(Duration::ZERO, |outage| outage.since.elapsed());
+        self.servers().iter().map(|(name, server)| (name.clone(), server.earlier + current(server))).collect()
+    }
+
+    fn servers(&self) -> MutexGuard<'_, BTreeMap<String, Server>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// One caller's attempts at a server. Two failures in a row are an outage, until it succeeds or is dropped.
+pub struct Patience {
+    outages: Outages,
+    server: String,
+    failures: u32,
+    waiting: bool,
+}
+
+impl Patience {
+    /// Notes a failure, and returns how long to pause before the next attempt.
+    pub fn failed(&mut self, error: &dyn Display) -> Duration {
+        tracing::debug!("{} failed: {error}", self.server);
+        if self.failures > 0 {
+            self.announce(error);
+        }
+        self.failures = self.failures.saturating_add(1);
+        pause_after(self.failures).mul_f64(0.5 + fastrand::f64() / 2.0)
+    }
+
+    pub fn succeeded(&mut self) {
+        self.failures = 0;
+        if let Some(lasted) = self.withdraw() {
+            tracing::info!("{} is back after {} s", self.server, lasted.as_secs());
+        }
+    }
+
+    fn announce(&mut self, error: &dyn Display) {
+        let now = Instant::now();
+        let mut servers = self.outages.servers();
+        let ongoing = &mut servers.entry(self.server.clone()).or_default().ongoing;
+        let is_new = ongoing.is_none();
+        let outage = ongoing.get_or_insert(Outage { waiters: 0, since: now, reminded: now });
+        outage.waiters += usize::from(!std::mem::replace(&mut self.waiting, true));
+        let remind = now >= outage.reminded + REMINDER_INTERVAL;
+        if remind {
+            outage.reminded = now;
+        }
+        let lasted = (now - outage.since).as_secs();
+        drop(servers);
+        if is_new {
+            tracing::warn!("outage: waiting for {}, and trying again until it answers: {error}", self.server);
+        } else if remind {
+            tracing::warn!("outage: still waiting for {} after {lasted} s: {error}", self.server);
+        }
+    }
+
+    /// Returns the length of the outage if this was its last waiter.
+    fn withdraw(&mut self) -> Option<Duration> {
+        if !std::mem::take(&mut self.waiting) {
+            return None;
+        }
+        let mut servers = self.outages.servers();
+        let server = servers.get_mut(&self.server)?;
+        server.ongoing.as_mut()?.waiters -= 1;
+        let lasted = server.ongoing.take_if(|outage| outage.waiters == 0)?.since.elapsed();
+        server.earlier += lasted;
+        Some(lasted)
+    }
+}
+
+impl Drop for Patience {
+    fn drop(&mut self) {
+        self.withdraw();
+    }
+}
+
+fn pause_after(failures: u32) -> Duration {
+    FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1))).min(LONGEST_PAUSE)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pauses_double_up_to_a_cap() {
+        let pauses = [1, 2, 3, 7, u32::MAX].map(|failures| pause_after(failures).as_millis());
+        assert_eq!(pauses, [100, 200, 400, 5000, 5000]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_outage_runs_from_a_second_failure_until_its_last_waiter_leaves() {
+        let outages = Outages::default();
+        let (mut first, mut second) = (outages.patience("Redis"), outages.patience("Redis"));
+        first.failed(&"down");
+        second.failed(&"down");
+        assert!(outages.ongoing().is_empty());
+        first.failed(&"down");
+        second.failed(&"down");
+        tokio::time::advance(Duration::from_secs(7)).await;
+        first.succeeded();
+        assert_eq!(outages.ongoing(), ["Redis"]);
+        drop(second);
+        assert!(outages.ongoing().is_empty());
+        assert_eq!(outages.durations(), [("Redis".to_owned(), Duration::from_secs(7))]);
+    }
+}
