@@ -1,10 +1,12 @@
 """The judge must accept what the reference writes itself, and notice anything else."""
 
 import pytest
+from swh.journal.serializers import key_to_kafka, value_to_kafka
 from swh.model.model import Person
-from swh.storage.replay import process_replay_objects
+from swh.storage.replay import ModelObjectDeserializer, process_replay_objects
 
 from harness.fresh import KINDS
+from harness.generator import directory, generate
 from harness.messages import OBJECT_TYPES
 from harness.vectors import vectors
 
@@ -41,3 +43,15 @@ def test_the_judge_notices_what_is_missing_or_changed(storage):
     changed_revision, changed_directory = storage.differences([revision, directory])
     assert "author is" in changed_revision
     assert "entries is" in changed_directory
+
+
+def test_generated_objects_are_distinct_valid_and_of_every_type():
+    messages = list(generate(3000, seed=7))
+
+    assert messages[:100] == list(generate(100, seed=7))
+    assert {message.object_type for message in messages[:100]} == set(OBJECT_TYPES)
+    assert len({(message.object_type, message.key) for message in messages}) == 3000
+    checker = ModelObjectDeserializer(validate=True, raise_on_error=True)
+    for message in [*messages, directory(50, variant=3)]:
+        obj = checker.convert(message.object_type, message.value)
+        assert (message.key, message.value) == (key_to_kafka(obj.unique_key()), value_to_kafka(obj.to_dict()))

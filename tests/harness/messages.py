@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from swh.journal.serializers import kafka_to_value, key_to_kafka, value_to_kafka
-from swh.model.model import SWH_MODEL_OBJECT_TYPES, BaseModel, ModelObjectType
+from swh.model.model import BaseModel, ModelObjectType
+from swh.storage.replay import OBJECT_CONVERTERS
 
 OBJECT_TYPES = (
     "origin",
@@ -79,7 +80,8 @@ class Message:
                 and not fields.get("extra_headers")
             ):
                 fields["extra_headers"] = metadata.get("extra_headers", ())
-        return SWH_MODEL_OBJECT_TYPES[ModelObjectType(self.object_type)].from_dict(fields)
+        obj: BaseModel = OBJECT_CONVERTERS[ModelObjectType(self.object_type)](fields)
+        return obj
 
 
 Item = Message | BaseModel

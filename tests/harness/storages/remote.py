@@ -46,8 +46,9 @@ class Remote(Storage):
         return self.backend.reference
 
     def up(self) -> None:
-        command = [
-            *(PYTHON_BIN / "gunicorn", "--bind", f"{HOST}:{self.port}", "--no-control-socket"),
+        command: list[str | Path] = [
+            PYTHON_BIN / "gunicorn",
+            *("--bind", f"{HOST}:{self.port}", "--no-control-socket"),
             *("--workers", "1", "--threads", "4", "--timeout", "3600", "--preload", *self._gunicorn),
             "swh.storage.api.server:make_app_from_configfile()",
         ]
