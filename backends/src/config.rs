@@ -61,7 +61,7 @@ impl Layer {
             Self::Validate => Arc::new(validate::Validate::new(inner)),
             Self::RecordReferences => Arc::new(record_references::RecordReferences::new(inner)),
             Self::Blocking(config) => Arc::new(config.wrap(inner)?),
-            Self::JournalWriter(config) => Arc::new(config.wrap(inner)?),
+            Self::JournalWriter(config) => Arc::new(config.wrap(inner)),
             Self::Inert(_) => inner,
         })
     }

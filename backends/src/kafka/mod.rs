@@ -2,6 +2,8 @@
 
 mod observer;
 mod properties;
+mod publisher;
 
 pub use observer::{Observer, client_error};
 pub use properties::Properties;
+pub use publisher::{Destination, Publisher};

@@ -1,0 +1,219 @@
+//! Sends objects to a journal, with the topics, keys and bytes of swh.journal's writer.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use rdkafka::ClientContext;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer};
+use replay_model::Object;
+
+use super::{Observer, Properties, client_error};
+use crate::{Entry, Error, ErrorKind, Reason, Refusal};
+
+/// How often a waiting call looks whether the brokers have turned us away, or the queue has room again.
+const LOOK_INTERVAL: Duration = Duration::from_millis(100);
+const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Where and how a [`Publisher`] publishes.
+#[derive(Clone, Debug)]
+pub struct Destination {
+    pub properties: Properties,
+    pub prefix: String,
+    /// Whether revisions and releases go intact to the privileged topics, and anonymised to the ordinary ones.
+    pub anonymize: bool,
+    /// How long a call waits for its acknowledgements.
+    pub flush_timeout: Duration,
+}
+
+impl Destination {
+    pub const DEFAULT_FLUSH_TIMEOUT: Duration = Duration::from_secs(120);
+
+    fn messages(&self, object: &Object) -> Vec<Message> {
+        let message = |suffix, object: &Object| {
+            let mut value = Vec::new();
+            object.encode_for_journal(&mut value);
+            Message {
+                topic: format!("{}{suffix}.{}", self.prefix, object.object_type()),
+                key: object.kafka_key(),
+                value,
+            }
+        };
+        match self.anonymize.then(|| object.anonymised()).flatten() {
+            // It came without its names, and hashing the hashes would tell its persons from the same ones upstream.
+            Some(_) if object.is_anonymised() => vec![message("", object)],
+            Some(anonymised) => vec![message("_privileged", object), message("", &anonymised)],
+            None => vec![message("", object)],
+        }
+    }
+
+    fn producer_properties(&self) -> Properties {
+        let mut properties = self.properties.clone();
+        if properties.get("request.required.acks").is_none() {
+            properties.set_default("acks", "all");
+        }
+        // What a call has given up on must not pile up in the queue.
+        if properties.get("delivery.timeout.ms").is_none() {
+            properties.set_default("message.timeout.ms", self.flush_timeout.as_millis().clamp(1000, i32::MAX as u128));
+        }
+        properties.set_default("message.max.bytes", 100 << 20);
+        // Every acknowledgement is awaited.
+        properties.remove("delivery.report.only.error");
+        properties
+    }
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let anonymised = if self.anonymize { ", anonymised" } else { "" };
+        write!(f, "{}.* on {}{anonymised}", self.prefix, self.properties.brokers())
+    }
+}
+
+struct Message {
+    topic: String,
+    key: Vec<u8>,
+    value: Vec<u8>,
+}
+
+/// A Kafka producer of objects. Calls may run concurrently.
+pub struct Publisher {
+    destination: Destination,
+    producer: FutureProducer<SharedObserver>,
+    observer: Arc<Observer>,
+}
+
+impl Publisher {
+    /// Starts to connect, in the background.
+    pub fn new(destination: Destination) -> Result<Self, Error> {
+        let observer = Arc::<Observer>::default();
+        let config = destination.producer_properties().client_config();
+        let producer =
+            config.create_with_context(SharedObserver(observer.clone())).map_err(|error| client_error(&error))?;
+        Ok(Self { destination, producer, observer })
+    }
+
+    /// `Ok` promises that the brokers have acknowledged all but the refused objects, which are too large for them.
+    pub async fn publish(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
+        let timeout = self.destination.flush_timeout;
+        let outcome = tokio::select! {
+            outcome = self.publish_all(batch) => outcome,
+            error = self.turned_away() => Err(error),
+            () = tokio::time::sleep(timeout) => {
+                let error = self.observer.explain(&KafkaError::MessageProduction(Code::MessageTimedOut));
+                Err(error.context(format!("no acknowledgement within {timeout:?}")))
+            }
+        };
+        outcome.map_err(|error| self.in_context(error))
+    }
+
+    /// Checks that the brokers answer, and accept our credentials.
+    pub async fn check(&self) -> Result<(), Error> {
+        let producer = self.producer.clone();
+        let timeout = self.destination.flush_timeout.min(CHECK_TIMEOUT);
+        let answer = tokio::task::spawn_blocking(move || producer.client().fetch_metadata(None, timeout).map(drop));
+        let outcome = tokio::select! {
+            answer = answer => match answer {
+                Ok(answer) => answer.map_err(|error| self.observer.explain(&error)),
+                Err(error) => Err(Error::from_source(ErrorKind::Outage, &error)),
+            },
+            error = self.turned_away() => Err(error),
+        };
+        outcome.map_err(|error| self.in_context(error))
+    }
+
+    fn in_context(&self, error: Error) -> Error {
+        error.context(format!("publishing to {}", self.destination.properties.brokers()))
+    }
+
+    async fn turned_away(&self) -> Error {
+        loop {
+            match self.observer.check() {
+                Ok(()) => tokio::time::sleep(LOOK_INTERVAL).await,
+                Err(error) => return error,
+            }
+        }
+    }
+
+    async fn publish_all(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
+        let mut refusals = Vec::new();
+        // Brokers refuse a whole request for its size, so only an object that fails alone is at fault.
+        for index in self.send(batch).await? {
+            if !self.send(&batch[index..=index]).await?.is_empty() {
+                let why = "too large to publish; raise the topic's `max.message.bytes` and the producer's `message.max.bytes`";
+                refusals.push(Refusal::new(index, Reason::Unacceptable, why));
+            }
+        }
+        Ok(refusals)
+    }
+
+    /// Sends the objects in order, and gives the places of those that failed for size.
+    async fn send(&self, batch: &[Entry]) -> Result<Vec<usize>, Error> {
+        let mut deliveries = Vec::with_capacity(batch.len());
+        for (index, entry) in batch.iter().enumerate() {
+            for message in self.destination.messages(entry) {
+                let delivery = self.enqueue(&message).await;
+                let topic = message.topic;
+                deliveries.push(async move {
+                    match acknowledgement(delivery).await {
+                        Ok(()) => Ok(None),
+                        Err(error) if is_about_size(&error) => Ok(Some(index)),
+                        Err(error) => Err(self.sorted(&error, &topic)),
+                    }
+                });
+            }
+        }
+        let mut too_large: Vec<usize> = try_join_all(deliveries).await?.into_iter().flatten().collect();
+        too_large.dedup();
+        Ok(too_large)
+    }
+
+    async fn enqueue(&self, message: &Message) -> Result<DeliveryFuture, KafkaError> {
+        loop {
+            let record = FutureRecord::to(&message.topic).key(&message.key).payload(&message.value);
+            match self.producer.send_result(record).map_err(|(error, _)| error) {
+                Err(KafkaError::MessageProduction(Code::QueueFull)) => tokio::time::sleep(LOOK_INTERVAL).await,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn sorted(&self, error: &KafkaError, topic: &str) -> Error {
+        let error = match error.rdkafka_error_code() {
+            Some(code @ (Code::UnknownTopic | Code::UnknownTopicOrPartition | Code::InvalidTopic)) => {
+                Error::setup(code.to_string(), "Create the topic, or correct `prefix`.")
+            }
+            // Only an idempotent producer fails so, and it cannot go on.
+            Some(code @ Code::Fatal) => Error::setup(code.to_string(), "Start the worker again."),
+            _ => self.observer.explain(error),
+        };
+        error.context(format!("topic {topic}"))
+    }
+}
+
+async fn acknowledgement(delivery: Result<DeliveryFuture, KafkaError>) -> Result<(), KafkaError> {
+    delivery?.await.map_err(|_| KafkaError::Canceled)?.map(drop).map_err(|(error, _)| error)
+}
+
+fn is_about_size(error: &KafkaError) -> bool {
+    matches!(error.rdkafka_error_code(), Some(Code::MessageSizeTooLarge | Code::MessageBatchTooLarge))
+}
+
+/// `FutureProducer` does not give its context back.
+#[derive(Clone)]
+struct SharedObserver(Arc<Observer>);
+
+impl ClientContext for SharedObserver {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.0.log(level, facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.0.error(error, reason);
+    }
+
+    fn stats_raw(&self, _: &[u8]) {}
+}

@@ -1,0 +1,131 @@
+//! Appends objects to a stream file, durably and in whole items.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, ErrorKind as Io, Read, Write};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use replay_model::stream::{split_item, write_item_head};
+use tokio::sync::Mutex;
+
+use crate::{Entry, Error, ErrorKind};
+
+const STANDARD_OUTPUT: &str = "-";
+const MIN_READ_BYTES: usize = 1 << 20;
+
+pub(super) struct StreamWriter {
+    path: Arc<Path>,
+    /// Opened at first use.
+    output: Arc<Mutex<Option<Output>>>,
+}
+
+enum Output {
+    /// What it holds is stored already and will not come again, so it is never emptied.
+    File(File),
+    /// Standard output, a pipe or a device.
+    Pipe(File),
+}
+
+impl StreamWriter {
+    pub(super) fn new(path: PathBuf) -> Self {
+        Self { path: path.into(), output: Arc::default() }
+    }
+
+    pub(super) async fn append(&self, batch: &[Entry]) -> Result<(), Error> {
+        let mut items = Vec::new();
+        for entry in batch {
+            write_item_head(entry.object_type(), &mut items);
+            entry.encode_for_journal(&mut items);
+        }
+        let (path, mut output) = (self.path.clone(), self.output.clone().lock_owned().await);
+        let written = tokio::task::spawn_blocking(move || {
+            // After a failure it is opened, and so checked, again.
+            let mut opened = output.take().map_or_else(|| Output::open(&path), Ok)?;
+            opened.append(&items)?;
+            *output = Some(opened);
+            Ok(())
+        });
+        let outcome = written.await.unwrap_or_else(|error| Err(Error::from_source(ErrorKind::Outage, &error)));
+        outcome.map_err(|error| error.context(format!("writing the journal to {}", self.path.display())))
+    }
+}
+
+impl Output {
+    fn open(path: &Path) -> Result<Self, Error> {
+        if path == Path::new(STANDARD_OUTPUT) {
+            return Ok(Self::Pipe(io::stdout().as_fd().try_clone_to_owned().map_err(sorted)?.into()));
+        }
+        if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+            return OpenOptions::new().append(true).open(path).map(Self::Pipe).map_err(sorted);
+        }
+        let file = OpenOptions::new().read(true).append(true).create(true).open(path).map_err(sorted)?;
+        if let Some(end) = locked(&file, || end_of_whole_items(&file)).map_err(sorted)? {
+            return Err(Error::setup(
+                format!("from byte {end} on, the file holds no whole item"),
+                format!(
+                    "If a crash cut it off, run `truncate -s {end}` on it. Else set `output_stream` to another file."
+                ),
+            ));
+        }
+        // A new file is durable only once its folder is.
+        let folder = Path::new(".").join(path).with_file_name(".");
+        File::open(folder).and_then(|folder| folder.sync_all()).map_err(sorted)?;
+        Ok(Self::File(file))
+    }
+
+    fn append(&mut self, items: &[u8]) -> Result<(), Error> {
+        match self {
+            // Part of an item may have gone out, so this cannot be tried again.
+            Self::Pipe(pipe) => pipe.write_all(items).map_err(|error| {
+                Error::from_source(ErrorKind::Setup, &error).with_remedy("Check the program that reads the stream.")
+            }),
+            Self::File(file) => locked(file, || append_or_undo(file, items)).map_err(sorted),
+        }
+    }
+}
+
+/// Keeps other workers out of the file meanwhile.
+fn locked<T>(file: &File, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    file.lock()?;
+    let outcome = work();
+    file.unlock().and(outcome)
+}
+
+fn append_or_undo(mut file: &File, items: &[u8]) -> io::Result<()> {
+    let len = file.metadata()?.len();
+    file.write_all(items).and_then(|()| file.sync_data()).or_else(|error| file.set_len(len).and(Err(error)))
+}
+
+/// Where the last whole item ends, if anything follows it.
+fn end_of_whole_items(mut file: &File) -> io::Result<Option<u64>> {
+    let (mut end, mut buffer) = (0, Vec::new());
+    loop {
+        // Doubling keeps a large item from being framed again and again.
+        let wanted = buffer.len().max(MIN_READ_BYTES) as u64;
+        if Read::take(&mut file, wanted).read_to_end(&mut buffer)? == 0 {
+            return Ok((!buffer.is_empty()).then_some(end));
+        }
+        let mut whole = 0;
+        while let Some(item) = split_item(&buffer[whole..]).transpose() {
+            let Ok(item) = item else { return Ok(Some(end + whole as u64)) };
+            whole += item.value.end;
+        }
+        end += buffer.drain(..whole).len() as u64;
+    }
+}
+
+fn sorted(error: io::Error) -> Error {
+    match error.kind() {
+        Io::NotFound
+        | Io::PermissionDenied
+        | Io::IsADirectory
+        | Io::NotADirectory
+        | Io::InvalidFilename
+        | Io::InvalidInput
+        | Io::ReadOnlyFilesystem
+        | Io::Unsupported => Error::from_source(ErrorKind::Setup, &error)
+            .with_remedy("Set `output_stream` to a file that this user may write to."),
+        _ => Error::from_source(ErrorKind::Outage, &error),
+    }
+}
