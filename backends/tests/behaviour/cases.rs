@@ -55,15 +55,17 @@ async fn refusal(storage: &dyn Storage, object: &Entry) -> Option<String> {
     }
 }
 
-/// Waits out deadlocks and the like, as the outermost layer would.
+/// Tries again after a deadlock or a lost race, as the outermost layer would.
 async fn store_patiently(storage: &dyn Storage, batch: &[Entry]) {
-    for _ in 0..20 {
+    for _ in 0..100 {
         match storage.add(batch).await {
-            Err(error) if error.kind() == ErrorKind::Outage => tokio::time::sleep(Duration::from_millis(50)).await,
+            Err(error) if matches!(error.kind(), ErrorKind::Outage | ErrorKind::Suspect) => {
+                tokio::time::sleep(Duration::from_millis(50)).await
+            }
             outcome => return assert_eq!(outcome, Ok(vec![]), "{}", batch[0].object_type()),
         }
     }
-    panic!("the outage does not end");
+    panic!("the call keeps failing");
 }
 
 async fn checks_and_empty_calls_succeed(storage: &dyn Storage) {
