@@ -13,10 +13,11 @@ from .process import Process
 from .statsd import Statsd
 from .waiting import DEADLINE
 
+TARGET = Path(os.environ.get("CARGO_TARGET_DIR", CHECKOUT / "target"))
+
 
 def replay_binary() -> Path:
-    target = Path(os.environ.get("CARGO_TARGET_DIR", CHECKOUT / "target"))
-    return Path(os.environ.get("REPLAY_BIN", target / "debug/replay")).resolve()
+    return Path(os.environ.get("REPLAY_BIN", TARGET / "debug/replay")).resolve()
 
 
 def pipeline(*steps: Config | str) -> Config:

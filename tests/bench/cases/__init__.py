@@ -1,0 +1,25 @@
+"""A case is a function of the lab that yields rows. Its docstring is its line in `--help`."""
+
+from collections.abc import Callable, Iterable
+
+from ..lab import Lab
+from ..results import Row
+from .backlog import backlog
+from .contention import contention
+from .distance import distance
+from .following import following
+from .growth import growth
+from .huge_directory import huge_directory
+from .second_pass import second_pass
+from .throughput import throughput
+
+CASES: dict[str, Callable[[Lab], Iterable[Row]]] = {
+    "throughput": throughput,
+    "growth": growth,
+    "second-pass": second_pass,
+    "distance": distance,
+    "contention": contention,
+    "following": following,
+    "backlog": backlog,
+    "huge-directory": huge_directory,
+}
