@@ -5,6 +5,7 @@ use std::fmt::Display;
 use bytes::Bytes;
 use bytestring::ByteString;
 use chrono::FixedOffset;
+use rmp::Marker;
 
 use super::{EXT_NEGATIVE_INT, EXT_POSITIVE_INT, EXT_TIMESTAMP, Frame, FrameError};
 use crate::date::{self, DateText};
@@ -97,6 +98,8 @@ impl<'a> Cursor<'a> {
         DecodeError::Undecodable(format!("at byte {}: {problem}", self.message.len() - self.rest.len()))
     }
 
+    // Inlined, a token stays in registers.
+    #[inline(always)]
     pub(crate) fn token(&mut self) -> Result<Token<'a>> {
         let start = *self;
         let truncated = || start.error("the message ends inside this value");
@@ -133,6 +136,13 @@ impl<'a> Cursor<'a> {
         })
     }
 
+    /// Takes `name` if it comes next, in its shortest form.
+    #[inline]
+    pub(crate) fn take_name(&mut self, name: &str) -> bool {
+        let rest = self.rest.strip_prefix(&[Marker::FixStr(name.len() as u8).to_u8()]);
+        rest.and_then(|rest| rest.strip_prefix(name.as_bytes())).map(|rest| self.rest = rest).is_some()
+    }
+
     pub(crate) fn key(&mut self) -> Result<Token<'a>> {
         let start = *self;
         match self.token()? {
@@ -156,7 +166,7 @@ impl<'a> Cursor<'a> {
                 continue;
             }
             current.values_left -= 1;
-            if current.is_map {
+            if current.is_map && !self.skip_short_ascii() {
                 self.key()?;
             }
             if let Some(inner) = OpenContainer::of(self.token()?) {
@@ -166,6 +176,14 @@ impl<'a> Cursor<'a> {
                 }
             }
         }
+    }
+
+    /// Passes the usual kind of key, which needs no closer look.
+    #[inline]
+    fn skip_short_ascii(&mut self) -> bool {
+        let Some((&marker @ 0xa0..=0xbf, rest)) = self.rest.split_first() else { return false };
+        let parts = rest.split_at_checked(usize::from(marker & 0x1f));
+        parts.filter(|(text, _)| text.is_ascii()).map(|(_, rest)| self.rest = rest).is_some()
     }
 
     /// Until 2020 a datetime was the map `{b"swhtype": "datetime", b"d": text}`. Takes such a map's pairs and gives `d`.

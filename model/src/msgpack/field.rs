@@ -47,11 +47,13 @@ impl<'a> Field<'a> {
     }
 
     /// The fields of a record, in the order of `names`.
+    #[inline]
     pub(crate) fn record<const N: usize>(&self, names: [&'static str; N], unknown: Unknown) -> Result<[Self; N]> {
         Ok(self.record_with(names, unknown, |_| None)?.0)
     }
 
     /// Also gives where the record ends. `read` sees each field, and says where it ends if it has read it all.
+    #[inline]
     pub(crate) fn record_with<const N: usize>(
         &self,
         names: [&'static str; N],
@@ -60,19 +62,21 @@ impl<'a> Field<'a> {
     ) -> Result<([Self; N], Cursor<'a>)> {
         let mut cursor = self.content;
         let mut fields = names.map(|name| Self { parent: self.name, name, token: None, content: cursor });
+        let mut expected = 0;
         for _ in 0..self.map_len()? {
-            let key = cursor.key()?;
+            // Writers give the fields in the order of `names`.
+            let place = match names.get(expected) {
+                Some(name) if cursor.take_name(name) => Some(expected),
+                _ => self.place_of(cursor.key()?, &names, unknown)?,
+            };
             let token = cursor.token()?;
-            match fields.iter_mut().find(|field| matches!(key, Token::Str(name) if name == field.name)) {
-                Some(field) => {
-                    (field.token, field.content) = (Some(token), cursor);
-                    if let Some(end) = read(field) {
-                        cursor = end;
-                        continue;
-                    }
+            if let Some(place) = place {
+                expected = place + 1;
+                (fields[place].token, fields[place].content) = (Some(token), cursor);
+                if let Some(end) = read(&fields[place]) {
+                    cursor = end;
+                    continue;
                 }
-                None if unknown == Unknown::Refuse => return Err(self.unknown_field(key)),
-                None => {}
             }
             cursor.skip_content(token, 1)?;
         }
@@ -197,10 +201,12 @@ impl<'a> Field<'a> {
         DecodeError::Malformed(self.describe(problem))
     }
 
-    fn unknown_field(&self, key: Token<'_>) -> DecodeError {
+    fn place_of(&self, key: Token<'_>, names: &[&str], unknown: Unknown) -> Result<Option<usize>> {
+        let place = names.iter().position(|&name| matches!(key, Token::Str(key) if key == name));
         match key {
-            Token::Str(name) => self.malformed(format_args!("unknown field {}", quoted(name))),
-            key => self.malformed(mismatch("a str as a field's name", key)),
+            _ if place.is_some() || unknown == Unknown::Ignore => Ok(place),
+            Token::Str(name) => Err(self.malformed(format_args!("unknown field {}", quoted(name)))),
+            key => Err(self.malformed(mismatch("a str as a field's name", key))),
         }
     }
 

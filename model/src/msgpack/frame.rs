@@ -25,7 +25,7 @@ pub(crate) enum FrameError {
 
 impl<'a> Frame<'a> {
     /// Takes one frame off the front of `rest`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(rest: &mut &'a [u8]) -> Result<Self, FrameError> {
         let [marker] = array(rest)?;
         Ok(match Marker::from_u8(marker) {
