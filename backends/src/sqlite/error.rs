@@ -31,3 +31,25 @@ fn kind_and_remedy(code: Option<ErrorCode>) -> (ErrorKind, Option<&'static str>)
         _ => setup("If the file's tables were changed, undo that, or replay into a new file."),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rusqlite::Connection;
+
+    use super::*;
+
+    #[test]
+    fn real_failures_get_their_kind() {
+        for (statements, expected) in [
+            ("PRAGMA max_page_count = 3; INSERT INTO t VALUES (zeroblob(100000))", ErrorKind::Outage),
+            ("INSERT INTO t VALUES (zeroblob(2000000000))", ErrorKind::Refused),
+            ("INSERT INTO t VALUES (NULL)", ErrorKind::Refused),
+            ("PRAGMA query_only = ON; DELETE FROM t WHERE 0", ErrorKind::Setup),
+            ("SELECT * FROM dropped", ErrorKind::Setup),
+        ] {
+            let connection = Connection::open_in_memory().unwrap();
+            let error = connection.execute_batch(&format!("CREATE TABLE t (x NOT NULL); {statements}")).unwrap_err();
+            assert_eq!(sorted(error).kind(), expected, "{statements}");
+        }
+    }
+}
