@@ -109,37 +109,44 @@ mod tests {
     use super::super::tables::Table;
     use super::*;
 
-    fn rows<'a>(keys: &[&'a [u8]]) -> impl Iterator<Item = Row<'a>> {
-        keys.iter().map(|key| Row { table: Table::Person, key, fields: key, id: None })
+    fn origins(urls: &[&str]) -> Rows {
+        let mut rows = Rows::default();
+        for url in urls {
+            rows.push(Table::Origin, &[url]);
+        }
+        rows
     }
 
     #[tokio::test]
     async fn a_row_is_fetched_once_unless_its_claim_is_given_up() {
         let cache = IdCache::default();
-        let (first, _) = cache.claim(1, rows(&[b"a", b"b"]));
-        let (second, tickets) = cache.claim(1, rows(&[b"b", b"c"]));
-        assert_eq!(second.rows, rows(&[b"c"]).collect::<Vec<_>>());
+        let rows = origins(&["a", "b", "c"]);
+        let [a, b, c] = [0, 1, 2].map(|index| rows.get(index));
+        let (first, _) = cache.claim(1, [a, b].into_iter());
+        let (second, tickets) = cache.claim(1, [b, c].into_iter());
+        assert_eq!(second.rows, [c]);
         assert_eq!(tickets[0].id().now_or_never(), None);
 
         first.fulfil(vec![10, 11]);
         drop(second);
         assert_eq!((tickets[0].id().await, tickets[1].id().await), (Some(11), None));
-        assert_eq!(cache.claim(1, rows(&[b"a", b"c"])).0.rows, rows(&[b"c"]).collect::<Vec<_>>());
+        assert_eq!(cache.claim(1, [a, c].into_iter()).0.rows, [c]);
     }
 
     #[tokio::test(start_paused = true)]
     async fn ids_are_forgotten_with_time_size_and_era() {
         let cache = IdCache::default();
-        let fetches = |era, key: &[u8]| {
-            let (claim, _) = cache.claim(era, rows(&[key]));
+        let fetches = |era, url: &str| {
+            let rows = origins(&[url]);
+            let (claim, _) = cache.claim(era, rows.to_vec().into_iter());
             let fetched = !claim.rows.is_empty();
             claim.fulfil(vec![1]);
             fetched
         };
-        assert!(fetches(1, b"a") && !fetches(1, b"a"));
-        assert!(fetches(2, b"a") && !fetches(2, b"a"));
+        assert!(fetches(1, "a") && !fetches(1, "a"));
+        assert!(fetches(2, "a") && !fetches(2, "a"));
         tokio::time::advance(LIFETIME).await;
-        assert!(fetches(2, b"a") && !fetches(2, b"a"));
-        assert!(fetches(2, &vec![0; MOST_BYTES]) && fetches(2, b"a"));
+        assert!(fetches(2, "a") && !fetches(2, "a"));
+        assert!(fetches(2, &"x".repeat(MOST_BYTES)) && fetches(2, "a"));
     }
 }

@@ -12,6 +12,8 @@ use super::wire::Field;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Row<'a> {
     pub(super) table: Table,
+    /// The first bytes of the key's first value, which decide most comparisons without a look into the buffer.
+    head: u64,
     /// The start of `fields`.
     pub(super) key: &'a [u8],
     pub(super) fields: &'a [u8],
@@ -19,12 +21,19 @@ pub(super) struct Row<'a> {
     pub(super) id: Option<i64>,
 }
 
+impl Row<'_> {
+    pub(super) fn with_id(self, id: i64) -> Self {
+        Self { id: Some(id), ..self }
+    }
+}
+
 /// Of two rows with one key, the first stays.
 #[derive(Default)]
 pub(super) struct Rows {
     data: Vec<u8>,
     spans: Vec<Span>,
-    by_key: HashTable<usize>,
+    /// Hashes and indexes. With the hash at hand, growing the table reads no row.
+    by_key: HashTable<(u64, usize)>,
     hasher: foldhash::fast::RandomState,
 }
 
@@ -56,14 +65,14 @@ impl Rows {
         let Self { data, spans, by_key, hasher } = self;
         let key_of = |span: &Span| (span.table, &data[span.start..span.key_end]);
         let key = key_of(&span);
-        let rehash = |index: &usize| hasher.hash_one(key_of(&spans[*index]));
-        match by_key.entry(hasher.hash_one(key), |index| key_of(&spans[*index]) == key, rehash) {
+        let hash = hasher.hash_one(key);
+        match by_key.entry(hash, |&(other, index)| other == hash && key_of(&spans[index]) == key, |(hash, _)| *hash) {
             Entry::Occupied(first) => {
                 data.truncate(span.start);
-                *first.get()
+                first.get().1
             }
             Entry::Vacant(place) => {
-                place.insert(spans.len());
+                place.insert((hash, spans.len()));
                 spans.push(span);
                 spans.len() - 1
             }
@@ -80,7 +89,9 @@ impl Rows {
 
     pub(super) fn get(&self, index: usize) -> Row<'_> {
         let Span { table, start, key_end, end } = self.spans[index];
-        Row { table, key: &self.data[start..key_end], fields: &self.data[start..end], id: None }
+        let key = &self.data[start..key_end];
+        let head = key.get(4..).and_then(<[u8]>::first_chunk).map_or(0, |head| u64::from_be_bytes(*head));
+        Row { table, head, key, fields: &self.data[start..end], id: None }
     }
 
     pub(super) fn to_vec(&self) -> Vec<Row<'_>> {

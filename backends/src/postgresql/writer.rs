@@ -59,8 +59,7 @@ impl Writer<'_> {
             return Ok(Vec::new());
         }
         // Neighbouring keys are on one page of the index.
-        let mut order: Vec<usize> = (0..rows.len()).collect();
-        order.sort_unstable_by_key(|index| &rows[*index]);
+        let order = sorted_indexes(rows);
         let sorted: Vec<Row> = order.iter().map(|index| rows[*index]).collect();
         let statements = by_table(&sorted).map(|(table, rows)| sql::look_up(table, rows, absent)).collect();
         let mut found = Vec::with_capacity(rows.len());
@@ -96,14 +95,15 @@ impl Writer<'_> {
 
     async fn find_or_insert(&mut self, rows: &[Row<'_>]) -> Result<Vec<i64>, Error> {
         let mut ids = vec![0; rows.len()];
-        let mut wanted: Vec<usize> = (0..rows.len()).collect();
+        // Sorted once, the rows cost little to sort again.
+        let mut wanted = sorted_indexes(rows);
         for _ in 0..MOST_LOOKUPS {
             let asked: Vec<Row> = wanted.iter().map(|index| rows[*index]).collect();
             let mut new = Vec::new();
             for (&index, number) in wanted.iter().zip(self.look_up(&asked, Absent::NewId).await?) {
                 ids[index] = number.saturating_abs();
                 if number < 0 {
-                    new.push(Row { id: Some(ids[index]), ..rows[index] });
+                    new.push(rows[index].with_id(ids[index]));
                 }
             }
             let unused = self.insert(new).await?;
@@ -178,6 +178,12 @@ impl Writer<'_> {
     fn error(&self, kind: ErrorKind, message: &str) -> Error {
         Error::new(kind, message).context(self.session.server())
     }
+}
+
+fn sorted_indexes(rows: &[Row]) -> Vec<usize> {
+    let mut indexes: Vec<usize> = (0..rows.len()).collect();
+    indexes.sort_unstable_by_key(|index| &rows[*index]);
+    indexes
 }
 
 fn by_table<'a>(sorted: &'a [Row<'a>]) -> impl Iterator<Item = (Table, &'a [Row<'a>])> {

@@ -1,7 +1,6 @@
 use replay_model::Snapshot;
 
 use super::{Absent, Error, Rows, Table, Writer};
-use crate::postgresql::rows::Row;
 
 /// The snapshots have distinct ids.
 pub(super) async fn add(writer: &mut Writer<'_>, snapshots: &[&Snapshot]) -> Result<(), Error> {
@@ -30,6 +29,6 @@ pub(super) async fn add(writer: &mut Writer<'_>, snapshots: &[&Snapshot]) -> Res
         }
     }
     let mut rows = links.to_vec();
-    rows.extend(wholes.into_iter().zip(new_ids).filter(|(_, id)| id.is_some()).map(|(row, id)| Row { id, ..row }));
+    rows.extend(wholes.into_iter().zip(new_ids).filter_map(|(row, id)| Some(row.with_id(id?))));
     writer.insert(rows).await.map(drop)
 }
