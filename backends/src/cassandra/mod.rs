@@ -1,56 +1,71 @@
-use crate::settings::{ConfigError, Section};
-use crate::{Access, Entry, Error, Refusal, Storage};
+//! The archive's Cassandra keyspace.
+//!
+//! There are no transactions. Readers take an object to exist once its *last row* does, so that row is sent only after
+//! the others are acknowledged, or in one mutation with them.
 
-#[derive(Debug)]
-pub(crate) struct Config {
-    pub(crate) extras: Extras,
+mod check;
+mod cluster;
+mod config;
+mod connect;
+mod errors;
+mod layout;
+mod lookup;
+mod origins;
+mod packing;
+mod references;
+mod routing;
+mod row;
+mod tables;
+mod write;
+
+use async_trait::async_trait;
+use replay_model::Reference;
+use tokio::sync::OnceCell;
+
+use crate::{Access, Entry, Error, Refusal, Storage};
+use cluster::Cluster;
+pub(crate) use config::{Config, Extras};
+use connect::Connector;
+pub(crate) use errors::is_about_a_value;
+
+pub(crate) struct Cassandra {
+    connector: Connector,
+    /// Once connected, the driver mends its connections itself.
+    cluster: OnceCell<Cluster>,
+    allow_overwrite: bool,
 }
 
 impl Config {
-    pub(crate) fn read(_: &mut Section) -> Result<Self, ConfigError> {
-        todo!()
-    }
     pub(crate) fn open(&self) -> Result<Cassandra, Error> {
-        todo!()
+        Ok(Cassandra {
+            connector: Connector::new(self)?,
+            cluster: OnceCell::new(),
+            allow_overwrite: self.allow_overwrite,
+        })
     }
 }
 
-impl std::fmt::Display for Config {
-    fn fmt(&self, _: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        todo!()
+impl Cassandra {
+    async fn cluster(&self) -> Result<&Cluster, Error> {
+        self.cluster.get_or_try_init(|| self.connector.connect()).await
     }
 }
 
-pub(crate) struct Cassandra;
-
-#[async_trait::async_trait]
+#[async_trait]
 impl Storage for Cassandra {
-    async fn add(&self, _: &[Entry]) -> Result<Vec<Refusal>, Error> {
-        todo!()
+    async fn add(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
+        write::add(self.cluster().await?, batch, self.allow_overwrite).await
     }
-    async fn missing(&self, _: &[Entry]) -> Result<Vec<usize>, Error> {
-        todo!()
-    }
-    async fn add_references(&self, _: &[replay_model::Reference]) -> Result<(), Error> {
-        todo!()
-    }
-    async fn check(&self, _: Access) -> Result<(), Error> {
-        todo!()
-    }
-}
 
-#[derive(Debug, Default)]
-pub(crate) struct Extras {}
-
-impl Extras {
-    pub(crate) fn read(keys: Section) -> Result<Self, ConfigError> {
-        keys.finish().map(|()| Self {})
+    async fn missing(&self, batch: &[Entry]) -> Result<Vec<usize>, Error> {
+        lookup::missing(self.cluster().await?, batch).await
     }
-}
 
-/// Whether the text of an `Invalid` reply is about a value that we sent. Nothing else tells that from a missing table.
-pub(crate) fn is_about_a_value(message: &str) -> bool {
-    ["Key may not be empty", "Key length of", "Invalid byte for ascii", "Request is too big", "oversized mutation"]
-        .iter()
-        .any(|words| message.contains(words))
+    async fn add_references(&self, edges: &[Reference]) -> Result<(), Error> {
+        references::add(self.cluster().await?, edges).await
+    }
+
+    async fn check(&self, access: Access) -> Result<(), Error> {
+        check::check(self.cluster().await?, access).await
+    }
 }

@@ -41,7 +41,7 @@ impl Failure {
                 Some((Reason::HashCollision, format!("the RPC server cannot hold two contents with the {shared}")))
             }
             ("BlockedOriginException", [blocked]) => {
-                let url = wire::origin_url(object)?;
+                let url = object.origin_url()?;
                 (*blocked.field(url) != Value::Nil)
                     .then(|| (Reason::BlockedOrigin, format!("the RPC server blocks the origin {}", printable(url))))
             }

@@ -81,7 +81,7 @@ impl Remote {
             Object::RawExtrinsicMetadata(_) => return self.ask_metadata(objects).await,
             Object::ExtId(_) => return self.ask_extids(objects).await,
             Object::OriginVisit(visit) => {
-                let number = visit.visit.as_ref().and_then(|number| number.to_i64());
+                let number = visit.number().and_then(|number| number.to_i64());
                 self.stored_visit_type(&visit.origin, number).await?.is_some()
             }
             Object::OriginVisitStatus(status) => self.has_status(status).await?,
@@ -105,7 +105,7 @@ impl Remote {
     }
 
     async fn ask_origins(&self, objects: &[Entry]) -> Result<Answer, Failure> {
-        let urls: Vec<&ByteString> = objects.iter().filter_map(|object| wire::origin_url(object)).collect();
+        let urls: Vec<&ByteString> = objects.iter().filter_map(|object| object.origin_url()).collect();
         let stored = self.stored_origins(urls.clone()).await?;
         Ok(Some(urls.into_iter().map(|url| stored.contains(url)).collect()))
     }

@@ -41,7 +41,7 @@ impl Endpoint {
         text(self.class).encode(&mut class_field);
         list_of_envelopes(self.argument, "model", objects, |object, body| {
             let header = body.len();
-            object.encode(body);
+            object.encode_for_journal(body);
             // No type has more than 14 fields, so the count stays within the map's first byte.
             body[header] += 1;
             body.extend_from_slice(&class_field);
@@ -98,16 +98,6 @@ fn binary(bytes: &'static [u8]) -> Value {
 pub(super) fn hashes(content: &Content) -> [(&'static str, &Bytes); 4] {
     let Content { sha1, sha1_git, sha256, blake2s256, .. } = content;
     [("sha1", sha1), ("sha1_git", sha1_git), ("sha256", sha256), ("blake2s256", blake2s256)]
-}
-
-/// The origin that an object is, or is a visit of.
-pub(super) fn origin_url(object: &Object) -> Option<&ByteString> {
-    match object {
-        Object::Origin(origin) => Some(&origin.url),
-        Object::OriginVisit(visit) => Some(&visit.origin),
-        Object::OriginVisitStatus(status) => Some(&status.origin),
-        _ => None,
-    }
 }
 
 /// Reads a reply. What is absent or of another type reads as nil, empty or `None`.

@@ -3,13 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashSet;
-use replay_model::{Object, ObjectType, Origin, OriginVisitStatus, SkippedContent, Value};
+use replay_model::{Object, ObjectType, OriginVisitStatus, SkippedContent, Value};
 
 use super::Remote;
 use super::errors::Failure;
 use super::wire::{self, Endpoint, Fields};
+use crate::implied::{NO_VISIT_TO_TAKE_TYPE_FROM, implied_by};
 use crate::{Entry, Error, ErrorKind, Reason, Refusal};
+
+/// Beyond this, a unique violation may be the doing of the batch itself.
+const RACES_IN_A_ROW: u32 = 3;
 
 impl Remote {
     pub(super) async fn store(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
@@ -49,36 +52,30 @@ impl Remote {
 
     /// The object as it is to be sent, or why it cannot be.
     async fn complete(&self, entry: &Entry) -> Result<Result<Entry, String>, Error> {
-        if let Some(Err(error)) = wire::origin_url(entry).map(|url| Origin::from_url(url.clone())) {
-            return Ok(Err(error.to_string()));
-        }
-        Ok(match &**entry {
-            Object::OriginVisit(visit) if visit.number().is_none() => {
-                Err("the visit has no number, so each replay would add it again".to_owned())
-            }
-            // A PostgreSQL server finds the type itself only if the visit has a status already.
-            Object::OriginVisitStatus(status) if status.visit_type.is_none() => match self.visit_type(status).await? {
-                None => Err("the status has no type and its visit is not stored; replay the visits first".to_owned()),
-                visit_type => Ok(Arc::new(OriginVisitStatus { visit_type, ..status.clone() }.into())),
-            },
-            _ => Ok(entry.clone()),
+        let Some(status) = entry.as_origin_visit_status().filter(|status| status.visit_type.is_none()) else {
+            return Ok(implied_by(entry).map(|_| entry.clone()));
+        };
+        // A PostgreSQL server finds the type itself only if the visit has a status already.
+        Ok(match self.visit_type(status).await? {
+            None => Err(NO_VISIT_TO_TAKE_TYPE_FROM.to_owned()),
+            visit_type => Ok(Arc::new(OriginVisitStatus { visit_type, ..status.clone() }.into())),
         })
     }
 
-    async fn send_with_implied(&self, mut objects: Vec<&Object>) -> Result<(), Failure> {
-        let Some(object_type) = objects.first().map(|object| object.object_type()) else { return Ok(()) };
-        for (implied_type, implied) in implied(&objects) {
-            self.send(implied_type, &implied.iter().collect::<Vec<_>>()).await?;
+    async fn send_with_implied(&self, objects: Vec<&Object>) -> Result<(), Failure> {
+        for implied in implied(&objects).values() {
+            self.send_all(implied.iter().collect()).await?;
         }
-        match object_type {
-            // They were sent as their own implied origins.
-            ObjectType::Origin => return Ok(()),
-            // The server takes repeats of these, and which one stays is its backend's rule.
-            ObjectType::OriginVisit | ObjectType::OriginVisitStatus => {}
-            _ => {
-                let mut seen = HashSet::default();
-                objects.retain(|object| seen.insert(object.key()));
-            }
+        self.send_all(objects).await
+    }
+
+    async fn send_all(&self, mut objects: Vec<&Object>) -> Result<(), Failure> {
+        let Some(object_type) = objects.first().map(|object| object.object_type()) else { return Ok(()) };
+        // In one order everywhere, so that concurrent calls do not deadlock.
+        objects.sort_by_cached_key(|object| object.key());
+        // The server takes repeats of these two, and which one stays is its backend's rule.
+        if !matches!(object_type, ObjectType::OriginVisit | ObjectType::OriginVisitStatus) {
+            objects.dedup_by_key(|object| object.key());
         }
         let _turn = match object_type {
             ObjectType::Revision | ObjectType::Release => Some(self.persons_turn.lock().await),
@@ -112,7 +109,16 @@ impl Remote {
 
     async fn send(&self, object_type: ObjectType, objects: &[&Object]) -> Result<Value, Failure> {
         let endpoint = Endpoint::of(object_type);
-        self.client.call(endpoint.route, endpoint.body(objects)).await
+        let mut lost_races = 0;
+        loop {
+            match self.client.call(endpoint.route, endpoint.body(objects)).await {
+                // Another writer has just committed one of our rows, which the server will now find and skip.
+                Err(failure) if failure.class() == Some("UniqueViolation") && lost_races < RACES_IN_A_ROW => {
+                    lost_races += 1;
+                }
+                reply => return reply,
+            }
+        }
     }
 
     /// If the server has a `buffer` step, nothing is durable before this.
@@ -135,25 +141,11 @@ fn is_empty_map(reply: &Value) -> bool {
     matches!(reply, Value::Map(entries) if entries.is_empty())
 }
 
-/// The origins, authorities and fetchers that must be stored first, each once, in an order that cannot deadlock.
+/// The origins, authorities and fetchers that must be stored first, by type.
 fn implied(objects: &[&Object]) -> BTreeMap<ObjectType, Vec<Object>> {
-    let mut by_key = BTreeMap::new();
-    let mut imply = |object: Object| {
-        by_key.entry((object.object_type(), object.key())).or_insert(object);
-    };
-    for object in objects {
-        if let Object::Origin(origin) = object {
-            imply(origin.clone().into());
-        } else if let Some(Ok(origin)) = wire::origin_url(object).map(|url| Origin::from_url(url.clone())) {
-            imply(origin.into());
-        } else if let Object::RawExtrinsicMetadata(metadata) = object {
-            imply(metadata.authority.clone().into());
-            imply(metadata.fetcher.clone().into());
-        }
-    }
     let mut by_type = BTreeMap::<_, Vec<_>>::new();
-    for ((object_type, _), object) in by_key {
-        by_type.entry(object_type).or_default().push(object);
+    for object in objects.iter().flat_map(|object| implied_by(object).unwrap_or_default()) {
+        by_type.entry(object.object_type()).or_default().push(object);
     }
     by_type
 }

@@ -1,0 +1,164 @@
+//! A session with its prepared statements. Every request goes through here, so their number is bounded.
+
+use foldhash::HashMap;
+use futures::TryStreamExt;
+use futures::future::try_join_all;
+use futures::stream::FuturesUnordered;
+use scylla::client::session::Session;
+use scylla::deserialize::row::DeserializeRow;
+use scylla::errors::ExecutionError;
+use scylla::response::query_result::{QueryResult, QueryRowsResult};
+use scylla::serialize::row::SerializeRow;
+use scylla::statement::batch::{Batch, BatchStatement, BatchType};
+use scylla::statement::prepared::PreparedStatement;
+use tokio::sync::Semaphore;
+
+use super::config::Config;
+use super::errors;
+use super::origins::CounterStatements;
+use super::packing::{self, Mutation};
+use super::references::OpenWeek;
+use super::routing::{Replica, Router};
+use super::row::Row;
+use super::tables::{self, Table};
+use crate::Error;
+
+/// A prepared statement for each of some tables.
+#[derive(Clone)]
+pub(super) struct Statements(pub(super) HashMap<&'static str, PreparedStatement>);
+
+impl Statements {
+    pub(super) fn of(&self, table: &Table) -> &PreparedStatement {
+        &self.0[table.name]
+    }
+}
+
+pub(super) struct Cluster {
+    session: Session,
+    router: Router,
+    pub(super) keyspace: String,
+    pub(super) inserts: Statements,
+    pub(super) selects: Statements,
+    pub(super) counter: CounterStatements,
+    pub(super) open_week: OpenWeek,
+    /// An overloaded node does not say so: it only gets slow.
+    slots: Semaphore,
+    max_requests: usize,
+}
+
+impl Cluster {
+    pub(super) async fn new(session: Session, router: Router, config: &Config) -> Result<Self, Error> {
+        let keyspace = config.keyspace.clone();
+        let (inserts, selects, counter) = futures::try_join!(
+            prepare_for_all(&session, &keyspace, Table::insert),
+            prepare_for_all(&session, &keyspace, Table::select),
+            CounterStatements::prepare(&session, &keyspace),
+        )?;
+        let max_requests = config.extras.max_requests();
+        let (open_week, slots) = (OpenWeek::default(), Semaphore::new(max_requests));
+        Ok(Self { session, router, keyspace, inserts, selects, counter, open_week, slots, max_requests })
+    }
+
+    pub(super) async fn prepare(&self, cql: String) -> Result<PreparedStatement, Error> {
+        prepare(&self.session, cql).await
+    }
+
+    pub(super) fn replica_of(&self, row: &Row) -> Replica {
+        self.router.replica_of(&self.session.get_cluster_state(), row)
+    }
+
+    pub(super) async fn execute(
+        &self,
+        statement: &PreparedStatement,
+        values: impl SerializeRow,
+    ) -> Result<QueryResult, Error> {
+        let _slot = self.slots.acquire().await;
+        self.session.execute_unpaged(statement, values).await.map_err(|error| self.failure(statement, &error))
+    }
+
+    pub(super) async fn read(
+        &self,
+        statement: &PreparedStatement,
+        values: impl SerializeRow,
+        replica: Replica,
+    ) -> Result<QueryRowsResult, Error> {
+        let mut statement = statement.clone();
+        statement.set_load_balancing_policy(self.router.starting_at(replica));
+        self.execute(&statement, values).await?.into_rows_result().map_err(errors::in_reply)
+    }
+
+    /// Returns once all are acknowledged. They are sent in no order, with `timestamp` or else the present time.
+    pub(super) async fn write(
+        &self,
+        inserts: &Statements,
+        mutations: &mut (dyn Iterator<Item = Mutation> + Send),
+        timestamp: Option<i64>,
+    ) -> Result<(), Error> {
+        let routed = mutations.map(|rows| (rows.first().and_then(|row| self.replica_of(row)), rows));
+        let batches = packing::batches(routed);
+        self.run_all(&mut batches.map(|(replica, rows)| self.write_batch(inserts, replica, rows, timestamp))).await?;
+        Ok(())
+    }
+
+    async fn write_batch(
+        &self,
+        inserts: &Statements,
+        replica: Replica,
+        rows: Vec<Row>,
+        timestamp: Option<i64>,
+    ) -> Result<(), Error> {
+        let Some(last) = rows.last().map(|row| inserts.of(row.table)) else { return Ok(()) };
+        let _slot = self.slots.acquire().await;
+        let statements = rows.iter().map(|row| BatchStatement::from(inserts.of(row.table).clone())).collect();
+        let mut batch = Batch::new_with_statements(BatchType::Unlogged, statements);
+        batch.set_is_idempotent(true);
+        batch.set_timestamp(timestamp);
+        batch.set_load_balancing_policy(self.router.starting_at(replica));
+        self.session.batch(&batch, rows).await.map(drop).map_err(|error| self.failure(last, &error))
+    }
+
+    /// Runs the tasks, making each only when there is room for it, until one fails. Results come in no order.
+    pub(super) async fn run_all<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        tasks: &mut (dyn Iterator<Item = F> + Send),
+    ) -> Result<Vec<T>, Error> {
+        let mut running = FuturesUnordered::new();
+        let mut results = Vec::new();
+        loop {
+            running.extend(tasks.take(self.max_requests - running.len()));
+            match running.try_next().await? {
+                Some(result) => results.push(result),
+                None => return Ok(results),
+            }
+        }
+    }
+
+    fn failure(&self, statement: &PreparedStatement, error: &ExecutionError) -> Error {
+        let copies = |only_local| self.router.copies(&self.session.get_cluster_state(), only_local);
+        let table = statement.get_table_name().map(|table| format!(", table {table}")).unwrap_or_default();
+        errors::in_request(error, copies).context(format!("Cassandra's keyspace {}{table}", self.keyspace))
+    }
+}
+
+/// All our statements may be repeated, which lets the driver try another node when one fails.
+pub(super) async fn prepare(session: &Session, cql: String) -> Result<PreparedStatement, Error> {
+    let mut statement = session.prepare(cql).await.map_err(errors::in_preparing)?;
+    statement.set_is_idempotent(true);
+    Ok(statement)
+}
+
+async fn prepare_for_all(
+    session: &Session,
+    keyspace: &str,
+    cql: fn(&Table, &str) -> String,
+) -> Result<Statements, Error> {
+    let texts: Vec<String> =
+        tables::ALL.iter().map(|table| cql(table, &tables::qualified(keyspace, table.name))).collect();
+    let prepared = try_join_all(texts.into_iter().map(|text| prepare(session, text))).await?;
+    Ok(Statements(tables::ALL.iter().map(|table| table.name).zip(prepared).collect()))
+}
+
+/// The rows of a reply, each as a `T`.
+pub(super) fn rows<'a, T: DeserializeRow<'a, 'a>>(reply: &'a QueryRowsResult) -> Result<Vec<T>, Error> {
+    reply.rows().map_err(errors::in_reply)?.collect::<Result<_, _>>().map_err(errors::in_reply)
+}

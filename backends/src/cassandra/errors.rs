@@ -1,0 +1,189 @@
+//! What the driver's errors mean.
+
+use scylla::errors::{
+    BadQuery, ConnectionError, ConnectionPoolError, ConnectionSetupRequestErrorKind, DbError, ExecutionError,
+    MetadataError, NewSessionError, PrepareError, RequestAttemptError,
+};
+use scylla::statement::Consistency;
+
+use crate::error::printable;
+use crate::tls::Mismatch;
+use crate::{Error, ErrorKind};
+
+pub(super) const CREATE_THE_SCHEMA: &str = "check `keyspace`; to create it, run `swh --config-file FILE storage \
+     cassandra init`, where FILE holds this `storage` section with an `auth_provider` (null will do)";
+const FIX_THE_LOGIN: &str = "set `auth_provider` to `{cls: cassandra.auth.PlainTextAuthProvider, username: ..., password: ...}` \
+     with the name and password of a role that may log in";
+
+/// How many nodes hold each row, in all (`false`) or in the local datacenter (`true`), if that is known.
+pub(super) trait Copies: Fn(bool) -> Option<usize> {}
+impl<F: Fn(bool) -> Option<usize>> Copies for F {}
+
+/// Whether the text of an `Invalid` reply is about a value that we sent. Nothing else tells that from a missing table.
+pub(crate) fn is_about_a_value(message: &str) -> bool {
+    ["Key may not be empty", "Key length of", "Invalid byte for ascii", "Request is too big", "oversized mutation"]
+        .iter()
+        .any(|words| message.contains(words))
+}
+
+pub(super) fn in_connecting(error: NewSessionError) -> Error {
+    match error {
+        NewSessionError::MetadataError(MetadataError::ConnectionPoolError(error)) => in_pool(&error),
+        // A name that does not resolve may be that of a node that is starting.
+        error => Error::from_source(ErrorKind::Outage, &error),
+    }
+}
+
+pub(super) fn in_preparing(error: PrepareError) -> Error {
+    match error {
+        PrepareError::ConnectionPoolError(error) => in_pool(&error),
+        // The statement holds no object, so it is the schema that does not fit.
+        PrepareError::AllAttemptsFailed { first_attempt: RequestAttemptError::DbError(DbError::Invalid, message) } => {
+            Error::setup(printable(&message), CREATE_THE_SCHEMA)
+        }
+        PrepareError::AllAttemptsFailed { first_attempt: RequestAttemptError::DbError(code, message) } => {
+            from_server(&code, &message, |_| None)
+        }
+        error => Error::from_source(ErrorKind::Outage, &error),
+    }
+}
+
+pub(super) fn in_request(error: &ExecutionError, copies: impl Copies) -> Error {
+    let kind = match error {
+        ExecutionError::ConnectionPoolError(error) => return in_pool(error),
+        ExecutionError::LastAttemptError(RequestAttemptError::DbError(code, message)) => {
+            return from_server(code, message, copies);
+        }
+        ExecutionError::EmptyPlan | ExecutionError::LastAttemptError(RequestAttemptError::UnableToAllocStreamId) => {
+            ErrorKind::Outage
+        }
+        ExecutionError::BadQuery(BadQuery::ValuesTooLongForKey(..) | BadQuery::SerializationError(_))
+        | ExecutionError::LastAttemptError(RequestAttemptError::CqlRequestSerialization(_)) => ErrorKind::Refused,
+        // A timeout, or a connection lost with the request on it. If the node is gone, the next try finds no connection.
+        _ => ErrorKind::Suspect,
+    };
+    Error::from_source(kind, error)
+}
+
+/// A reply has not the columns that we asked for.
+pub(super) fn in_reply(error: impl std::error::Error + 'static) -> Error {
+    Error::from_source(ErrorKind::Setup, &error)
+        .context("the keyspace is not as swh.storage makes it")
+        .with_remedy(CREATE_THE_SCHEMA)
+}
+
+/// There is no connection. A failed login or handshake comes wrapped in this.
+fn in_pool(error: &ConnectionPoolError) -> Error {
+    let ConnectionPoolError::Broken { last_connection_error: cause } = error else {
+        return Error::from_source(ErrorKind::Outage, error);
+    };
+    if let ConnectionError::ConnectionSetupRequestError(setup) = cause {
+        match setup.get_error() {
+            ConnectionSetupRequestErrorKind::MissingAuthentication => {
+                return Error::setup("the cluster asks for a password", FIX_THE_LOGIN);
+            }
+            ConnectionSetupRequestErrorKind::DbError(code @ DbError::AuthenticationError, message) => {
+                return from_server(code, message, |_| None);
+            }
+            _ => {}
+        }
+    }
+    let error = Error::from_source(ErrorKind::Outage, cause);
+    let remedy = match Mismatch::in_error(&error.to_string()) {
+        None => return error,
+        Some(Mismatch::ServerUntrusted) => {
+            "set `replayer.cassandra.tls.ca_file` to the authority that signed the nodes' certificates; \
+             if those do not list the nodes' IP addresses, also set `check_address: false`"
+        }
+        Some(Mismatch::ClientRejected) => {
+            "set `replayer.cassandra.tls.cert_file` to a certificate that the nodes accept"
+        }
+        Some(Mismatch::NotTls) => "the node does not speak TLS on this port: check `port` and `replayer.cassandra.tls`",
+    };
+    Error::setup(error.to_string(), remedy)
+}
+
+fn from_server(code: &DbError, message: &str, copies: impl Copies) -> Error {
+    let (kind, remedy) = sort(code, message, copies);
+    let error = Error::new(kind, printable(message));
+    remedy.into_iter().fold(error, Error::with_remedy)
+}
+
+fn sort(code: &DbError, message: &str, copies: impl Copies) -> (ErrorKind, Option<&'static str>) {
+    let setup = |remedy| (ErrorKind::Setup, Some(remedy));
+    let says = |words| message.contains(words);
+    let kind = match code {
+        // The nodes that hold the roles are down or slow.
+        DbError::AuthenticationError | DbError::Unauthorized
+            if says("Unable to perform") || says("Cannot achieve") || says("timed out") =>
+        {
+            ErrorKind::Outage
+        }
+        DbError::AuthenticationError => return setup(FIX_THE_LOGIN),
+        DbError::Unauthorized => return setup("grant the role SELECT and MODIFY on the keyspace"),
+        DbError::Invalid if is_about_a_value(message) => ErrorKind::Refused,
+        // The operator's limit is lower than the default. Halves of the call make smaller batches.
+        DbError::Invalid if says("Batch too large") => ErrorKind::Refused,
+        DbError::Invalid if says("disk usage") => ErrorKind::Outage,
+        DbError::Invalid if says("Guardrail") && says("consistency") => return setup("change `consistency_level`"),
+        DbError::Invalid if says("Guardrail") => ErrorKind::Refused,
+        DbError::Invalid if says("does not exist") || says("Undefined column") || says("unconfigured table") => {
+            return setup(CREATE_THE_SCHEMA);
+        }
+        DbError::Unavailable { consistency, alive, .. } => {
+            let is_local = matches!(consistency, Consistency::LocalOne | Consistency::LocalQuorum);
+            // Under EACH_QUORUM, `alive` counts one datacenter, and so stays below the whole.
+            if copies(is_local).is_some_and(|copies| usize::try_from(*alive).is_ok_and(|alive| alive >= copies)) {
+                return setup(
+                    "all replicas are up, yet too few: lower `consistency_level` or replicate the keyspace more",
+                );
+            }
+            ErrorKind::Outage
+        }
+        DbError::Overloaded | DbError::IsBootstrapping | DbError::RateLimitReached { .. } => ErrorKind::Outage,
+        DbError::SyntaxError | DbError::ConfigError => return setup("check that the server is Cassandra 4 or later"),
+        _ => ErrorKind::Suspect,
+    };
+    (kind, None)
+}
+
+#[cfg(test)]
+mod tests {
+    use scylla::errors::WriteType;
+
+    use super::ErrorKind::*;
+    use super::*;
+
+    #[test]
+    fn the_servers_errors_are_sorted_by_code_and_text() {
+        let unavailable = |consistency, required, alive| DbError::Unavailable { consistency, required, alive };
+        let timeout = DbError::WriteTimeout {
+            consistency: Consistency::One,
+            received: 0,
+            required: 1,
+            write_type: WriteType::Cas,
+        };
+        for (code, message, expected) in [
+            (DbError::AuthenticationError, "Provided username me and/or password are incorrect", Setup),
+            (DbError::AuthenticationError, "Unable to perform authentication: Cannot achieve consistency", Outage),
+            (DbError::Unauthorized, "User me has no MODIFY permission on <table swh.content>", Setup),
+            (DbError::Unauthorized, "Unable to perform authorization of permissions: Operation timed out", Outage),
+            (DbError::Invalid, "Key length of 70000 is longer than maximum of 65535", Refused),
+            (DbError::Invalid, "Request is too big: length 20000000 exceeds maximum allowed length", Refused),
+            (DbError::Invalid, "Guardrail replica_disk_usage violated: disk usage exceeds failure threshold", Outage),
+            (DbError::Invalid, "Guardrail column_value_size violated", Refused),
+            (DbError::Invalid, "table directory does not exist", Setup),
+            (DbError::Invalid, "something new", Suspect),
+            (unavailable(Consistency::Quorum, 3, 2), "", Outage),
+            (unavailable(Consistency::LocalQuorum, 2, 1), "", Outage),
+            (unavailable(Consistency::LocalQuorum, 3, 2), "", Setup),
+            (DbError::Overloaded, "", Outage),
+            (DbError::IsBootstrapping, "", Outage),
+            (DbError::ServerError, "", Suspect),
+            (timeout, "", Suspect),
+        ] {
+            let (kind, remedy) = sort(&code, message, |only_local| Some(if only_local { 2 } else { 4 }));
+            assert_eq!((kind, remedy.is_some()), (expected, expected == Setup), "{code:?} {message}");
+        }
+    }
+}
