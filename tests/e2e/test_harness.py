@@ -1,13 +1,19 @@
 """The judge must accept what the reference writes itself, and notice anything else."""
 
+import select
+import socket
+import time
+
 import pytest
 from swh.journal.serializers import key_to_kafka, value_to_kafka
 from swh.model.model import Person
 from swh.storage.replay import ModelObjectDeserializer, process_replay_objects
 
+from harness import HOST
 from harness.fresh import KINDS
 from harness.generator import directory, generate
 from harness.messages import OBJECT_TYPES
+from harness.relay import Relay
 from harness.vectors import vectors
 
 
@@ -55,3 +61,29 @@ def test_generated_objects_are_distinct_valid_and_of_every_type():
     for message in [*messages, directory(50, variant=3)]:
         obj = checker.convert(message.object_type, message.value)
         assert (message.key, message.value) == (key_to_kafka(obj.unique_key()), value_to_kafka(obj.to_dict()))
+
+
+def test_the_relay_delays_stalls_and_cuts(redis, own):
+    relay = own(Relay(redis.port, round_trip=0.2))
+
+    def connect():
+        return own(socket.create_connection((HOST, relay.port), timeout=30))
+
+    client, started = connect(), time.monotonic()
+    client.sendall(b"PING\r\n")
+    assert client.recv(99) == b"+PONG\r\n"
+    assert time.monotonic() - started >= 0.2
+
+    relay.round_trip = 0
+    relay.stall()
+    client.sendall(b"PING\r\n")
+    assert select.select([client], [], [], 0.3)[0] == []
+    relay.resume()
+    assert client.recv(99) == b"+PONG\r\n"
+
+    relay.cut()
+    assert client.recv(99) == b""
+    with pytest.raises(ConnectionRefusedError):
+        connect()
+    relay.resume()
+    connect()

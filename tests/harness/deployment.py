@@ -66,6 +66,8 @@ class Deployment:
                 self.storage = keyspace = self._cleanup.enter_context(Cassandra(self._servers))
                 keys |= {"hosts": [HOST], "port": keyspace.port, "keyspace": keyspace.keyspace}
                 keys["auth_provider"] = login()
+                if tls := self.config.get("replayer", {}).get("cassandra", {}).get("tls"):
+                    tls["ca_file"] = str(self._servers.certificate)
             case "remote":
                 self._point_remote(keys)
         if "url" in keys.get("objstorage", {}):
