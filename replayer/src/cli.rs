@@ -1,0 +1,77 @@
+//! The command line. Flags and variables keep the names that `swh storage replay` gives them.
+
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, ValueEnum};
+use replay_model::ObjectType;
+
+use crate::commands::Command;
+use crate::config::Source;
+use crate::telemetry::{logging, sentry};
+
+const EXAMPLES: &str = "\
+Examples:
+  replay -C replayer-config.yml                      Replay until stopped
+  replay -C replayer-config.yml -t directory -n 1000 Replay 1000 directories
+  replay -C replayer-config.yml -o journal_client.on_eof=stop
+                                                     Stop at the journal's end
+
+Exit codes: 0 done or stopped by a signal, 1 failure, 2 bad usage or config.";
+
+/// Replays the Software Heritage journal from Kafka into a storage
+#[derive(Parser)]
+#[command(name = "replay", version, after_help = EXAMPLES, max_term_width = 100)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+
+    #[command(flatten)]
+    pub common: Common,
+
+    /// Stop after this many messages; 0 leaves it to the config
+    #[arg(short = 'n', long, value_name = "N", env = "SWH_STORAGE_REPLAY_STOP_AFTER_OBJECTS")]
+    pub stop_after_objects: Option<u64>,
+
+    /// What to ask of the storage at start [default: write]
+    #[arg(long, value_name = "RIGHTS", ignore_case = true, env = "SWH_STORAGE_CHECK_CONFIG")]
+    pub check_config: Option<CheckConfig>,
+
+    /// Print the version
+    #[arg(long, hide = true, action = clap::ArgAction::Version)]
+    versions: Option<bool>,
+
+    #[command(flatten, next_help_heading = "Logging")]
+    pub logging: logging::Options,
+
+    #[command(flatten, next_help_heading = "Logging")]
+    pub sentry: sentry::Options,
+}
+
+/// What most commands need to know.
+#[derive(Args, Clone)]
+pub(crate) struct Common {
+    #[command(flatten)]
+    pub source: Source,
+
+    /// Only this type of object, instead of the config's `object_types` (repeats)
+    #[arg(short = 't', long = "type", value_name = "TYPE", global = true, value_parser = object_type())]
+    #[arg(env = "SWH_STORAGE_REPLAY_OBJECT_TYPES", value_delimiter = ' ')]
+    pub types: Vec<ObjectType>,
+
+    /// Objects to store despite a wrong id, one `SWHID,computed id` a line
+    #[arg(short = 'X', long, value_name = "FILE", global = true, env = "SWH_STORAGE_REPLAY_INVALID_HASHES_FILE")]
+    pub known_mismatched_hashes: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum CheckConfig {
+    No,
+    Read,
+    Write,
+}
+
+fn object_type() -> impl TypedValueParser<Value = ObjectType> {
+    PossibleValuesParser::new(ObjectType::ALL.map(ObjectType::name))
+        .try_map(|name| ObjectType::from_name(&name).ok_or("no such type"))
+}

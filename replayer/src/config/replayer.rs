@@ -1,0 +1,138 @@
+//! The `replayer` section: the failure reporter, and the settings that only this program has.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::num::NonZeroU32;
+
+use replay_backends::Deadlines;
+use replay_backends::settings::{ByteSize, ConfigError, FromSetting, Node, Section, Setting};
+use replay_model::ObjectType;
+
+use crate::engine::RateLimit;
+use crate::failures::RedisConfig;
+
+const DEFAULT_CONCURRENCY: usize = 4;
+const DEFAULT_MEMORY_LIMIT: usize = 64 << 20;
+
+#[derive(Debug)]
+pub(crate) struct ReplayerConfig {
+    pub error_reporter: Option<RedisConfig>,
+    /// Whether ids are checked; by default, when the journal is privileged.
+    pub validate: Option<bool>,
+    pub concurrency: usize,
+    pub memory_limit: usize,
+    pub deadlines: Deadlines,
+    pub rate_limit: RateLimit,
+    pub http: Option<SocketAddr>,
+    /// Never empty.
+    pub copies: Vec<Affixes>,
+}
+
+/// What one copy of the journal has around the usual topic names.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Affixes {
+    pub prefix: String,
+    pub suffix: String,
+}
+
+impl ReplayerConfig {
+    pub(super) fn read(mut keys: Section) -> Result<Self, ConfigError> {
+        // Read with the file, and with the storage.
+        keys.ignore(&["expand", "cassandra"]);
+        let defaults = Deadlines::default();
+        let config = Self {
+            error_reporter: keys.optional("error_reporter")?,
+            validate: keys.optional("validate")?,
+            concurrency: keys.optional::<NonZeroU32>("concurrency")?.map_or(DEFAULT_CONCURRENCY, |n| n.get() as usize),
+            memory_limit: keys.optional("memory_limit")?.map_or(DEFAULT_MEMORY_LIMIT, |ByteSize(bytes)| bytes),
+            deadlines: Deadlines {
+                call: keys.optional("write_timeout")?.unwrap_or(defaults.call),
+                poison_after: keys.optional("poison_after")?.unwrap_or(defaults.poison_after),
+            },
+            rate_limit: keys.or_default("rate_limit")?,
+            http: keys.optional::<Setting>("http")?.as_ref().map(listen_address).transpose()?,
+            copies: keys.optional("copies")?.unwrap_or_else(|| vec![Affixes::default()]),
+        };
+        if config.deadlines.call.is_zero() {
+            return Err(keys.error("write_timeout", "expected a time above 0"));
+        }
+        if config.copies.is_empty() {
+            return Err(keys.error("copies", "name at least one copy; `{}` is the plain one"));
+        }
+        keys.finish().map(|()| config)
+    }
+}
+
+fn listen_address(setting: &Setting) -> Result<SocketAddr, ConfigError> {
+    setting.parse("an address and a port, such as 127.0.0.1:9100", |text| text.trim().to_socket_addrs().ok()?.next())
+}
+
+impl FromSetting for Affixes {
+    fn from_setting(setting: Setting) -> Result<Self, ConfigError> {
+        let mut keys: Section = setting.read()?;
+        let affixes = Self { prefix: keys.or_default("add_prefix")?, suffix: keys.or_default("add_suffix")? };
+        keys.finish().map(|()| affixes)
+    }
+}
+
+/// A number for all types together, or a map of types and `total` to numbers.
+impl FromSetting for RateLimit {
+    fn from_setting(setting: Setting) -> Result<Self, ConfigError> {
+        let mut limit = Self::default();
+        if !matches!(setting.node(), Node::Map(_)) {
+            limit.total = Some(rate(setting)?);
+            return Ok(limit);
+        }
+        let mut keys: Section = setting.read()?;
+        limit.total = keys.optional("total")?.map(rate).transpose()?;
+        for object_type in ObjectType::ALL {
+            limit.per_type[object_type as usize] = keys.optional(object_type.name())?.map(rate).transpose()?;
+        }
+        keys.finish().map(|()| limit)
+    }
+}
+
+fn rate(setting: Setting) -> Result<f64, ConfigError> {
+    let too_low = setting.error("expected objects per second, at least 0.001; remove the key for no limit");
+    Some(setting.read()?).filter(|rate| *rate >= 0.001).ok_or(too_low)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Config;
+
+    fn read(keys: &str) -> Result<ReplayerConfig, ConfigError> {
+        Config::of(&format!("replayer: {{{keys}}}")).replayer()
+    }
+
+    #[test]
+    fn sizes_times_and_rates_are_read_as_people_write_them() {
+        let config =
+            read("memory_limit: 1 GiB, poison_after: 2min, concurrency: '8', rate_limit: {origin: 5}").unwrap();
+        assert_eq!(
+            (config.memory_limit, config.deadlines.poison_after.as_secs(), config.concurrency),
+            (1 << 30, 120, 8)
+        );
+        assert_eq!(
+            (config.rate_limit.total, config.rate_limit.per_type[ObjectType::Origin as usize]),
+            (None, Some(5.0))
+        );
+        assert_eq!(read("rate_limit: 1_000").unwrap().rate_limit.total, Some(1000.0));
+    }
+
+    #[test]
+    fn errors_name_the_key() {
+        for (keys, path) in [
+            ("concurency: 2", "concurency"),
+            ("concurrency: 0", "concurrency"),
+            ("write_timeout: 0", "write_timeout"),
+            ("rate_limit: {revisions: 1}", "rate_limit.revisions"),
+            ("rate_limit: 0", "rate_limit"),
+            ("copies: []", "copies"),
+            ("copies: [{prefix: a}]", "copies[0].prefix"),
+            ("error_reporter: {port: 70000}", "error_reporter.port"),
+        ] {
+            assert_eq!(read(keys).unwrap_err().path, format!("replayer.{path}"));
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Finds and reads the config file.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use replay_backends::settings::Node;
+
+use super::{Config, overrides};
+use crate::exit::Usage;
+
+const LARGEST_FILE: u64 = 256 << 10;
+const VARIABLES: [&str; 3] = ["SWH_STORAGE_CONFIG_FILE", "SWH_CONFIG_FILE", "SWH_CONFIG_FILENAME"];
+
+/// Where the config comes from.
+#[derive(Args, Clone)]
+pub(crate) struct Source {
+    /// The config file [env: SWH_CONFIG_FILENAME]
+    #[arg(short = 'C', long, value_name = "FILE", global = true)]
+    config_file: Option<PathBuf>,
+
+    /// Set a config entry, such as `journal_client.on_eof=stop` (repeats) [env: SWH_OPTIONS]
+    #[arg(short = 'o', long = "option", value_name = "KEY=VALUE")]
+    options: Vec<String>,
+}
+
+impl Source {
+    pub(crate) fn load(&self) -> Result<Config, Usage> {
+        let from_environment = std::env::var("SWH_OPTIONS").unwrap_or_default();
+        let options: Vec<&str> = match self.options.as_slice() {
+            [] => from_environment.split_whitespace().collect(),
+            given => given.iter().map(String::as_str).collect(),
+        };
+        let mut root = match self.path() {
+            Some(path) => read(&path).map_err(|why| Usage(format!("config file {}: {why}", path.display())))?,
+            None if options.is_empty() => {
+                return Err(Usage("no config file: give one with -C FILE or $SWH_CONFIG_FILENAME (see --help)".into()));
+            }
+            None => Node::Null,
+        };
+        for option in options {
+            overrides::apply(&mut root, option)?;
+        }
+        Ok(Config { root })
+    }
+
+    fn path(&self) -> Option<PathBuf> {
+        let from_environment = || VARIABLES.iter().filter_map(std::env::var_os).find(|path| !path.is_empty());
+        let mut path = self.config_file.clone().or_else(|| from_environment().map(PathBuf::from))?;
+        if let (Ok(rest), Some(home)) = (path.strip_prefix("~"), std::env::home_dir()) {
+            path = home.join(rest);
+        }
+        // Deployments often name the file without its extension.
+        let with_extension = path.with_added_extension("yml");
+        Some(if !path.is_file() && with_extension.is_file() { with_extension } else { path })
+    }
+}
+
+fn read(path: &Path) -> Result<Node, String> {
+    let mut bytes = Vec::new();
+    File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)).map_err(|e| e.to_string())?;
+    if bytes.len() as u64 > LARGEST_FILE {
+        return Err(format!("it is larger than {} KiB; is this the right file?", LARGEST_FILE >> 10));
+    }
+    let text = str::from_utf8(&bytes).map_err(|error| format!("{error}; save it as UTF-8"))?;
+    match Node::parse(text).map_err(|error| format!("not valid YAML: {error}"))? {
+        root @ (Node::Map(_) | Node::Null) => Ok(root),
+        _ => Err("expected sections such as `storage:` and `journal_client:`".into()),
+    }
+}

@@ -1,0 +1,154 @@
+//! The connection to Redis: made at first use, and again after any failure.
+
+mod config;
+mod tls;
+
+use async_trait::async_trait;
+use redis::aio::MultiplexedConnection;
+use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, RedisConnectionInfo, RedisError};
+use replay_backends::{Error, ErrorKind};
+use secrecy::ExposeSecret;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpStream, UnixStream};
+use tokio::sync::Mutex;
+use tokio::time::timeout;
+
+use super::Reporter;
+use config::Address;
+
+pub(crate) use config::RedisConfig;
+
+/// Redis answers a larger value by closing the connection, which would pass for an outage.
+const LARGEST_VALUE: usize = 512 << 20;
+
+pub(crate) struct Redis {
+    config: RedisConfig,
+    connection: Mutex<Option<MultiplexedConnection>>,
+}
+
+impl Redis {
+    pub(crate) fn new(config: RedisConfig) -> Self {
+        Self { config, connection: Mutex::default() }
+    }
+
+    /// Connects and logs in.
+    pub(crate) async fn check(&self) -> Result<(), Error> {
+        // A user may be allowed `SET` and nothing else. With `XX` on a key that is never made, it changes nothing.
+        self.query::<()>(redis::cmd("SET").arg("replay/check").arg("").arg("XX")).await
+    }
+
+    /// One attempt, which fails with an outage or a set-up error.
+    pub(crate) async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, Error> {
+        let result = async { command.query_async(&mut self.connection().await?).await.map_err(sort) }.await;
+        if result.is_err() {
+            // After a failover the name may lead to another server.
+            self.connection.lock().await.take();
+        }
+        result.map_err(|error| error.context(format!("Redis at {}", self.config)))
+    }
+
+    async fn connection(&self) -> Result<MultiplexedConnection, Error> {
+        let mut slot = self.connection.lock().await;
+        if let Some(connection) = &*slot {
+            return Ok(connection.clone());
+        }
+        let late = |_| Error::new(ErrorKind::Outage, "connecting timed out");
+        Ok(slot.insert(timeout(self.config.connect_timeout, self.connect()).await.map_err(late)??).clone())
+    }
+
+    async fn connect(&self) -> Result<MultiplexedConnection, Error> {
+        let unreachable = |error| sort(RedisError::from(error));
+        match &self.config.address {
+            Address::Unix(path) => self.log_in(UnixStream::connect(path).await.map_err(unreachable)?).await,
+            Address::Tcp { host, port, tls } => {
+                let tcp = TcpStream::connect((host.as_str(), *port)).await.map_err(unreachable)?;
+                tcp.set_nodelay(true).map_err(unreachable)?;
+                match tls {
+                    Some(tls) => self.log_in(tls::connect(tls, host, tcp).await?).await,
+                    None => self.log_in(tcp).await,
+                }
+            }
+        }
+    }
+
+    async fn log_in<S>(&self, stream: S) -> Result<MultiplexedConnection, Error>
+    where
+        S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    {
+        let info = RedisConnectionInfo::default().set_skip_set_lib_name();
+        let options = AsyncConnectionConfig::new().set_response_timeout(Some(self.config.reply_timeout));
+        let (mut connection, driver) =
+            MultiplexedConnection::new_with_config(&info, stream, options).await.map_err(sort)?;
+        tokio::spawn(driver);
+        // Sent by us, as the crate's handshake hides the server's answer, and with it the kind of error.
+        if let Some(password) = &self.config.password {
+            let mut auth = redis::cmd("AUTH");
+            auth.arg(&self.config.username).arg(password.expose_secret());
+            auth.exec_async(&mut connection).await.map_err(sort)?;
+        }
+        if self.config.db != 0 {
+            redis::cmd("SELECT").arg(self.config.db).exec_async(&mut connection).await.map_err(sort)?;
+        }
+        Ok(connection)
+    }
+}
+
+#[async_trait]
+impl Reporter for Redis {
+    async fn put_new(&self, key: &str, value: &str) -> Result<bool, Error> {
+        if value.len() > LARGEST_VALUE {
+            let remedy = "Run once without `replayer.error_reporter`, so that the log is this message's record.";
+            return Err(Error::setup("the record is larger than the 512 MiB that Redis accepts", remedy));
+        }
+        Ok(self.query::<Option<String>>(redis::cmd("SET").arg(key).arg(value).arg("NX")).await?.is_some())
+    }
+}
+
+fn sort(error: RedisError) -> Error {
+    let text = error.to_string();
+    match remedy(error.code().unwrap_or_default(), &text) {
+        // Redis quotes the arguments of a command that it does not know, and they may be the password.
+        Some(remedy) => Error::setup(text.split(", with args").next().unwrap_or_default(), remedy),
+        None => {
+            Error::new(ErrorKind::Outage, text).with_remedy("Check `replayer.error_reporter`, and that Redis is up.")
+        }
+    }
+}
+
+/// What the operator must do, if waiting will not help. A full memory or disk, a replica and a restart are outages.
+fn remedy(code: &str, text: &str) -> Option<&'static str> {
+    const LOGIN: &str = "Check `username` and `password` under `replayer.error_reporter`.";
+    match code {
+        "NOAUTH" | "WRONGPASS" | "DENIED" => Some(LOGIN),
+        "NOPERM" => Some("Give this Redis user the right to the command, on all keys."),
+        "MOVED" | "ASK" => Some("Use a Redis server that is not part of a cluster."),
+        "ERR" if text.contains("AUTH") || text.contains("invalid password") => Some(LOGIN),
+        "ERR" if text.contains("DB index") || text.contains("SELECT") => Some("Check `replayer.error_reporter.db`."),
+        "ERR" if text.contains("unknown command") => Some("Use a Redis server that has this command."),
+        "ERR" if text.contains("bulk length") => Some("Raise the server's `proto-max-bulk-len`."),
+        _ if text.contains("alert certificate") || text.contains("alert unknown ca") => {
+            Some("Set `ssl_certfile` and `ssl_keyfile` to a client certificate that the server trusts.")
+        }
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_waiting_cannot_mend_has_a_remedy() {
+        for (code, text, is_setup) in [
+            ("WRONGPASS", "invalid username-password pair", true),
+            ("ERR", "DB index is out of range", true),
+            ("ERR", "max number of clients reached", false),
+            ("OOM", "command not allowed when used memory > 'maxmemory'", false),
+            ("READONLY", "You can't write against a read only replica", false),
+            ("LOADING", "Redis is loading the dataset in memory", false),
+            ("", "Connection refused", false),
+        ] {
+            assert_eq!(remedy(code, text).is_some(), is_setup, "{text}");
+        }
+    }
+}

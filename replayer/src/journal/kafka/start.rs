@@ -1,0 +1,77 @@
+//! Where a newly assigned partition starts. Pure.
+
+use crate::config::StartAt;
+
+/// What the brokers say of a partition's log.
+#[derive(Clone, Copy)]
+pub(super) struct Bounds {
+    pub start: i64,
+    pub end: i64,
+    /// The group's commit lies past the log, open transactions included.
+    pub commit_is_beyond: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Plan {
+    /// At the group's commit.
+    Resume(i64),
+    /// No commit, and the log's start is not known: let librdkafka find it.
+    Beginning,
+    /// No commit: at the log's start.
+    First(i64),
+    /// No commit: at the log's end, which must be committed before anything can be added after it.
+    Latest(i64),
+    /// The messages from the commit to the log's start were deleted unread.
+    AgedOut { committed: i64, start: i64 },
+    /// The log was truncated or made anew. Reading it all again is safe; anything else may skip messages.
+    Beyond { committed: i64, start: i64 },
+}
+
+/// `None` if the bounds are needed, and not known.
+pub(super) fn plan(committed: Option<i64>, bounds: Option<Bounds>, start_at: StartAt) -> Option<Plan> {
+    Some(match (committed, bounds, start_at) {
+        (Some(committed), Some(Bounds { start, .. }), _) if committed < start => Plan::AgedOut { committed, start },
+        (Some(committed), Some(Bounds { start, commit_is_beyond: true, .. }), _) => Plan::Beyond { committed, start },
+        (Some(committed), ..) => Plan::Resume(committed),
+        (None, Some(bounds), StartAt::Earliest) => Plan::First(bounds.start),
+        (None, None, StartAt::Earliest) => Plan::Beginning,
+        (None, bounds, StartAt::Latest) => Plan::Latest(bounds?.end),
+    })
+}
+
+impl Plan {
+    /// The first offset to read, and whether to commit it at once.
+    pub(super) fn offset(self) -> (i64, bool) {
+        match self {
+            Self::Beginning => (0, false),
+            Self::Resume(offset) | Self::First(offset) => (offset, false),
+            Self::Latest(offset) | Self::AgedOut { start: offset, .. } | Self::Beyond { start: offset, .. } => {
+                (offset, true)
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use StartAt::{Earliest, Latest};
+
+    #[test]
+    fn a_start_is_the_commit_unless_that_is_absent_or_outside_the_log() {
+        let log = |commit_is_beyond| Some(Bounds { start: 10, end: 20, commit_is_beyond });
+        for (committed, bounds, start_at, expected) in [
+            (Some(10), log(false), Latest, Some(Plan::Resume(10))),
+            (Some(25), log(false), Earliest, Some(Plan::Resume(25))),
+            (Some(3), None, Earliest, Some(Plan::Resume(3))),
+            (Some(3), log(false), Latest, Some(Plan::AgedOut { committed: 3, start: 10 })),
+            (Some(25), log(true), Latest, Some(Plan::Beyond { committed: 25, start: 10 })),
+            (None, log(false), Earliest, Some(Plan::First(10))),
+            (None, log(false), Latest, Some(Plan::Latest(20))),
+            (None, None, Earliest, Some(Plan::Beginning)),
+            (None, None, Latest, None),
+        ] {
+            assert_eq!(plan(committed, bounds, start_at), expected);
+        }
+    }
+}
