@@ -16,17 +16,29 @@ from harness.workers import pipeline, tenacious
 KEY = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{6})?\+00:00/[a-z_]+(:[0-9a-f]*)?")
 UNDECODABLE = Message("directory", b"\xc1")
 
-# Valid objects that may still be recorded.
-REFUSED_EVERYWHERE = {
+# The valid vectors that each storage refuses.
+CASSANDRA_REFUSES = {
     "origin_visit/no_visit",  # each replay would add another visit
     "origin_visit/visit_zero",
-    "origin_visit_status/no_type",  # unless its visit came first
-    "origin_visit/big_visit",  # the rest are beyond a column's range, or lack what it needs
+    "origin_visit/big_visit",  # the rest do not fit a column
     "origin_visit/big_negative_visit",
     "directory/odd_perms",
     "content/length_u64_max",
     "content/defaults",
 }
+POSTGRESQL_REFUSES = CASSANDRA_REFUSES | {
+    "content/short_hash",
+    "directory/short_target",
+    "origin/nul_in_url",
+    "origin_visit_status/short_snapshot",
+}
+REFUSES = {
+    "cassandra": CASSANDRA_REFUSES,
+    "postgresql": POSTGRESQL_REFUSES,
+    "remote": POSTGRESQL_REFUSES | {"release/offset_empty", "release/offset_garbage"},
+}
+# One needs its visit to be stored first. The other shares its id with a revision that may be.
+DEPEND_ON_ORDER = {"origin_visit_status/no_type", "revision/empty_parent"}
 
 
 def config(storage, journal, redis):
@@ -35,17 +47,16 @@ def config(storage, journal, redis):
 
 @pytest.mark.parametrize("storage", KINDS, indirect=True)
 def test_every_vector_is_stored_recorded_or_a_tombstone(storage, journal, redis, replay):
-    journal.publish(vector.message for vector in vectors())
+    journal.publish((vector.message for vector in vectors()), privileged=True)
 
     worker = replay.run(config(pipeline(tenacious(1000), storage.config()), journal, redis))
 
     assert journal.lag() == 0
-    assert re.search(r"\b3 tombstones", worker.output)
     records = redis.records()
     for record in records:
         assert KEY.fullmatch(record.key)
         assert record.fields.keys() <= {"obj", "exc", "kafka_message"}
-        assert journal.topic(record.object_type) in record.fields["exc"][0]
+        assert journal.topic(record.object_type, privileged=True) in record.fields["exc"][0]
     recorded = {(record.object_type, record.value) for record in records}
     assert len(recorded) == len(records)
 
@@ -53,12 +64,16 @@ def test_every_vector_is_stored_recorded_or_a_tombstone(storage, journal, redis,
     stored = [v for v in live if (v.message.object_type, v.message.value) not in recorded]
     assert [vector.name for vector in stored if vector.expect != "valid"] == []
     refused = {v.name for v in live if v.expect == "valid" and not v.is_quirk and v not in stored}
-    assert refused - REFUSED_EVERYWHERE == set()
+    assert refused - DEPEND_ON_ORDER == REFUSES[storage.config()["cls"]]
     storage.assert_holds(vector.message for vector in stored)
+
+    summary = re.findall(r"^[a-z_]+ +(\d+) +(\d+) +(\d+)$", worker.stdout, re.MULTILINE)
+    totals = [sum(map(int, column)) for column in zip(*summary, strict=True)]
+    assert totals == [len(stored), len(records), len(vectors()) - len(live)]
 
 
 def test_the_default_limit_stops_the_worker(postgresql, journal, redis, replay):
-    journal.publish(vector.message for vector in vectors())
+    journal.publish((vector.message for vector in vectors()), privileged=True)
 
     worker = replay.run(config(pipeline("tenacious", postgresql.config()), journal, redis), expect=1)
 
@@ -86,7 +101,7 @@ def test_without_tenacious_each_start_stops_at_the_same_message(postgresql, jour
 def test_known_failures_are_recorded_and_stop_nothing(postgresql, journal, redis, replay):
     known = [v.message for v in vectors() if v.expect == "mismatched_id" or v.reference == "reports"]
     known.remove(next(v.message for v in vectors() if v.name == "revision/legacy_headers_in_metadata"))
-    journal.publish(known)
+    journal.publish(known, privileged=True)
 
     replay.run(config(postgresql.config(), journal, redis))
 

@@ -87,7 +87,7 @@ def test_x_keeps_only_the_listed_mismatch(config, journal, postgresql, redis, re
         f"\n swh:1:dir:{listed.message.fields()['id'].hex()} , {listed.computed_id.hex()}\r\n"
         f"swh:1:rev:{misquoted.message.fields()['id'].hex()},{'0' * 40}\n"
     )
-    journal.publish([listed.message, misquoted.message])
+    journal.publish([listed.message, misquoted.message], privileged=True)
 
     replay.run(config(), "-X", known)
 

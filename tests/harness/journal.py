@@ -1,7 +1,7 @@
 """Topics under a prefix of their own on a real Kafka, and what a group has committed there."""
 
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, Self
 
@@ -133,10 +133,8 @@ class Journal:
     def committed(self, group: str | None = None) -> Offsets:
         """Partitions with no commit are left out."""
         request = ConsumerGroupTopicPartitions(group or self.group)
-        (answer,) = self.admin.list_consumer_group_offsets([request], request_timeout=DEADLINE).values()
-        return {
-            (at.topic, at.partition): at.offset for at in answer.result().topic_partitions if at.offset >= 0
-        }
+        answer = _ask_coordinator(self.admin.list_consumer_group_offsets, request)
+        return {(at.topic, at.partition): at.offset for at in answer.topic_partitions if at.offset >= 0}
 
     def lag(self, group: str | None = None, topics: Iterable[str] | None = None) -> int:
         """Over `topics`, or all under the prefix: a group reads only one of a type's two topics."""
@@ -148,11 +146,8 @@ class Journal:
 
     def members(self, group: str | None = None) -> list[Any]:
         """The members that hold partitions, as confluent-kafka's `MemberDescription`s."""
-        (answer,) = self.admin.describe_consumer_groups(
-            [group or self.group], request_timeout=DEADLINE
-        ).values()
         try:
-            members = answer.result().members
+            members = _ask_coordinator(self.admin.describe_consumer_groups, group or self.group).members
         except KafkaException as error:
             if error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
                 return []
@@ -168,6 +163,21 @@ class Journal:
         if topics := list({partition.topic for partition in self._partitions()}):
             for deletion in self.admin.delete_topics(topics).values():
                 deletion.result()
+
+
+def _ask_coordinator(call: Callable[..., Any], request: Any) -> Any:
+    """Asks again on a timeout, as the admin client now and then never sends a request to a coordinator."""
+
+    def ask() -> Any:
+        (answer,) = call([request], request_timeout=5).values()
+        try:
+            return answer.result()
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError._TIMED_OUT:
+                raise
+        return None
+
+    return wait_until(ask, "the group's coordinator")
 
 
 def anonymised(item: Item) -> Message:
