@@ -8,6 +8,7 @@ mod exit;
 mod failures;
 mod journal;
 mod kafka;
+mod mirror;
 mod pipeline;
 mod signals;
 mod telemetry;

@@ -43,7 +43,8 @@ fn keys(path: &str) -> Vec<&str> {
     while let Some((key, deeper)) = rest.split_once('.').filter(|_| keys.len() < DEEPEST) {
         keys.push(key);
         rest = deeper;
-        let passes_through = keys == ["journal_client"] && !rest.starts_with("consumer_settings.");
+        let passes_through = (keys == ["journal_client"] && !rest.starts_with("consumer_settings."))
+            || matches!(keys[..], ["mirror", "clusters", _]);
         if passes_through || DOTTED_MAPS.contains(&key) {
             break;
         }
