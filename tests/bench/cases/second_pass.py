@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from harness.storages import Cassandra, Postgresql, Storage
+from harness.storages import Cassandra, Postgresql, Remote, Storage
 
 from ..lab import Lab
 from ..meters import database_of
@@ -26,6 +26,9 @@ def second_pass(lab: Lab) -> Iterator[Row]:
 
 def _writes(storage: Storage | None) -> int:
     """By the server's own count, to those types' tables and to the tables of their parts."""
+    if isinstance(storage, Remote):  # PostgreSQL may count a session's writes only once it ends
+        storage.kill()
+        storage.up()
     match database := database_of(storage):
         case Postgresql():
             counts = database.query("SELECT relname, n_tup_ins + n_tup_upd FROM pg_stat_user_tables")
