@@ -15,7 +15,10 @@ use super::tables::Table;
 use crate::{Error, ErrorKind};
 
 /// Fewer rows do not repay the extra round trip of a `COPY`.
-const FEWEST_TO_COPY: usize = 256;
+const FEWEST_TO_COPY_NEAR: usize = 32;
+const FEWEST_TO_COPY_FAR: usize = 2000;
+/// A row this large does: as a parameter, it would be held whole in several buffers, which never shrink.
+const LARGE_ROW_BYTES: usize = 1 << 20;
 /// Bounds the memory, and the time that locks are held, for rows that need not be committed together.
 pub(super) const ROWS_AT_ONCE: usize = 50_000;
 /// How long a table goes without `COPY` after another writer took one of our keys.
@@ -128,8 +131,11 @@ impl Writer<'_> {
         // Writers that take their locks in one order cannot deadlock.
         rows.sort_unstable();
         let groups = groups(&rows);
-        let suits_copy = |Group { table, rows, .. }: &Group| {
-            table.suits_copy() && rows.len() >= FEWEST_TO_COPY && !self.knowledge.is_contested(*table)
+        let fewest = if self.session.is_near() { FEWEST_TO_COPY_NEAR } else { FEWEST_TO_COPY_FAR };
+        let suits_copy = |Group { table, rows, parts }: &Group| {
+            let size = rows.len() + parts.len();
+            let repays = size >= fewest || rows.iter().any(|row| row.fields.len() >= LARGE_ROW_BYTES);
+            table.suits_copy() && repays && !self.knowledge.is_contested(*table)
         };
         let by_copy: Vec<bool> = groups.iter().map(suits_copy).collect();
         let answers = match self.write(&groups, &by_copy).await {

@@ -37,7 +37,6 @@ enum Remedy {
     Sequence,
     Settings,
     Pooler,
-    Primary,
     ServerLog,
 }
 
@@ -53,7 +52,8 @@ fn sort(phase: Phase, cause: Cause) -> (ErrorKind, Option<Remedy>) {
     };
     match (code.get(..2).unwrap_or_default(), code, routine) {
         ("28", ..) => (Setup, Some(Remedy::Credentials)),
-        (_, "25006", _) => (Outage, Some(Remedy::Primary)),
+        // Read-only, as a primary is after a failover.
+        (_, "25006", _) => (Outage, None),
         (_, "3D000", _) => (Setup, Some(Remedy::Schema)),
         (_, "42501", _) if phase != Phase::Beginning => (Setup, Some(Remedy::Rights)),
         ("22" | "42" | "0A", ..) | (_, "55P02" | "25001", _) if phase != Phase::Running => {
@@ -75,9 +75,7 @@ fn sort(phase: Phase, cause: Cause) -> (ErrorKind, Option<Remedy>) {
         ("22" | "23", ..) => (Refused, None),
         // One code covers both a value too large for an index and a server that has run out of room or ids.
         (_, "54000", "_bt_check_third_page" | "index_form_tuple" | "index_form_tuple_context") => (Refused, None),
-        (_, "54000", "GetNewTransactionId" | "GetNewMultiXactId" | "mdextend" | "mdzeroextend") => {
-            (Outage, Some(Remedy::ServerLog))
-        }
+        (_, "54000", "GetNewTransactionId" | "GetNewMultiXactId" | "mdextend" | "mdzeroextend") => (Outage, None),
         _ => (Suspect, None),
     }
 }
@@ -101,7 +99,6 @@ impl Remedy {
             Self::Sequence => "Check that each table's sequence is above its highest id and below its own limit.",
             Self::Settings => "Correct the setting, in `query_options` or in the `options` of `db`.",
             Self::Pooler => "Run the connection pooler in session mode, or let it track prepared statements.",
-            Self::Primary => "If `db` lists several hosts, add target_session_attrs=read-write to find the primary.",
             Self::ServerLog => "The database needs its administrator: see the server's log.",
         };
         text.to_owned()

@@ -1,7 +1,7 @@
 //! Keeps connections between calls, and replaces them all once one shows that the server may have changed.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use chrono::{DateTime, Utc};
@@ -22,7 +22,7 @@ pub(crate) struct Pool {
 impl Pool {
     /// `create_schema` is the remedy for a missing database or table.
     pub(crate) fn new(database: &Database, create_schema: String) -> Result<Self, Error> {
-        let opener = Opener { conninfo: database.conninfo.clone(), create_schema, eras: Arc::default() };
+        let opener = Opener { conninfo: database.conninfo.clone(), create_schema, server: Arc::default() };
         let connections = managed::Pool::builder(opener)
             .max_size(database.max_connections)
             .queue_mode(QueueMode::Lifo)
@@ -53,25 +53,26 @@ impl Pool {
     }
 }
 
-/// An era ends when a connection is lost or another server answers. A failover may undo commits, so what was learnt
-/// in one era is not trusted in the next.
+/// What the connections know of the server at their other end.
 #[derive(Default)]
-struct Eras {
-    current: AtomicU64,
-    server_started: Mutex<Option<DateTime<Utc>>>,
+pub(super) struct Server {
+    started: Mutex<Option<DateTime<Utc>>>,
+    /// An era ends when a connection is lost or another server answers. A failover may undo commits, so what was
+    /// learnt in one era is not trusted in the next.
+    era: AtomicU64,
+    /// Whether it has ever answered at once. A slow answer proves nothing, as either side may have been busy.
+    pub(super) is_near: AtomicBool,
 }
 
-impl Eras {
-    fn join(&self, server_started: DateTime<Utc>) -> u64 {
-        let mut last = self.server_started.lock().unwrap_or_else(PoisonError::into_inner);
-        if last.replace(server_started) != Some(server_started) {
-            self.current.fetch_add(1, Ordering::SeqCst);
+impl Server {
+    /// The era of a new connection.
+    fn meet(&self, started: DateTime<Utc>) -> u64 {
+        let mut last = self.started.lock().unwrap_or_else(PoisonError::into_inner);
+        if last.replace(started) != Some(started) {
+            self.era.fetch_add(1, Ordering::SeqCst);
+            self.is_near.store(false, Ordering::Relaxed);
         }
-        self.current.load(Ordering::SeqCst)
-    }
-
-    fn end(&self, era: u64) {
-        self.current.fetch_max(era + 1, Ordering::SeqCst);
+        self.era.load(Ordering::SeqCst)
     }
 }
 
@@ -80,20 +81,20 @@ pub(super) struct Connection {
     pub(super) era: u64,
     /// Prepared `COPY` statements by their text. All others are planned at each use, for the tables' present size.
     pub(super) copies: HashMap<String, tokio_postgres::Statement>,
-    eras: Arc<Eras>,
+    pub(super) server: Arc<Server>,
 }
 
 impl Connection {
     pub(super) fn close(&mut self) {
         self.link.close();
-        self.eras.end(self.era);
+        self.server.era.fetch_max(self.era + 1, Ordering::SeqCst);
     }
 }
 
 pub(super) struct Opener {
     conninfo: Conninfo,
     create_schema: String,
-    eras: Arc<Eras>,
+    server: Arc<Server>,
 }
 
 impl managed::Manager for Opener {
@@ -102,12 +103,12 @@ impl managed::Manager for Opener {
 
     async fn create(&self) -> Result<Connection, Error> {
         let link = connect(&self.conninfo, &self.create_schema).await?;
-        let era = self.eras.join(link.server_started);
-        Ok(Connection { link, era, copies: HashMap::new(), eras: self.eras.clone() })
+        let era = self.server.meet(link.server_started);
+        Ok(Connection { link, era, copies: HashMap::new(), server: self.server.clone() })
     }
 
     async fn recycle(&self, connection: &mut Connection, _: &Metrics) -> RecycleResult<Error> {
-        if connection.link.is_closed() || connection.era != self.eras.current.load(Ordering::SeqCst) {
+        if connection.link.is_closed() || connection.era != self.server.era.load(Ordering::SeqCst) {
             connection.close();
             return Err(RecycleError::message("the connection is of a past era"));
         }

@@ -1,8 +1,9 @@
 //! Runs whole transactions on one connection, in as few round trips as the protocol allows.
 
 use std::pin::pin;
+use std::sync::atomic::Ordering;
 use std::task::Poll;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use deadpool::managed::Object;
@@ -27,6 +28,9 @@ const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL timezone = 
     SET LOCAL tcp_keepalives_idle = 30; SET LOCAL tcp_keepalives_interval = 10; SET LOCAL tcp_keepalives_count = 3";
 
 const APPLY_SETTINGS: &str = "SELECT count(set_config(name, value, true)) FROM unnest($1, $2) AS setting (name, value)";
+
+/// The longest round trip within one data centre.
+const NEAR: Duration = Duration::from_millis(5);
 
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -53,6 +57,10 @@ impl<'a> Session<'a> {
     /// Changes whenever the server may have lost commits.
     pub(crate) fn era(&self) -> u64 {
         self.connection.era
+    }
+
+    pub(crate) fn is_near(&self) -> bool {
+        self.connection.server.is_near.load(Ordering::Relaxed)
     }
 
     /// The server, as errors name it.
@@ -116,7 +124,11 @@ async fn run(
         }
     }
     let mut pipeline = Pipeline::default();
-    pipeline.send(Phase::Beginning, command(client, BEGIN)).await?;
+    let (sent, is_near) = (Instant::now(), &connection.server.is_near);
+    let begin = command(client, BEGIN).inspect(move |_| {
+        is_near.fetch_or(sent.elapsed() < NEAR, Ordering::Relaxed);
+    });
+    pipeline.send(Phase::Beginning, begin.boxed()).await?;
     if !settings.is_empty() {
         let (names, values): (Vec<_>, Vec<_>) = settings.iter().cloned().unzip();
         let parameters: Vec<Parameter> =
