@@ -16,6 +16,13 @@ from .waiting import DEADLINE, wait_until
 SASL_USER = "replay"
 SASL_PASSWORD = "replay-secret"
 LARGEST_MESSAGE = 100 << 20
+COORDINATOR_NOT_READY = (
+    KafkaError._TIMED_OUT,
+    KafkaError._TRANSPORT,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.NOT_COORDINATOR,
+)
 
 Offsets = dict[tuple[str, int], int]
 """By topic and partition."""
@@ -30,11 +37,11 @@ class Journal:
         self.partitions = partitions
         self.prefix = f"test-{uuid.uuid4().hex[:12]}.objects"
         self.group = f"{self.prefix}.group"
-        client: dict[str, Any] = {"bootstrap.servers": self.broker, "log_level": 2}
-        self.admin = AdminClient(client)
-        self._producer = Producer(
-            {**client, "message.max.bytes": LARGEST_MESSAGE, "enable.idempotence": True, **producer}
-        )
+        self._client_settings: dict[str, Any] = {"bootstrap.servers": self.broker, "log_level": 2}
+        self.admin = AdminClient(self._client_settings)
+        defaults = {"message.max.bytes": LARGEST_MESSAGE, "enable.idempotence": True}
+        self._producer_settings = self._client_settings | defaults | producer
+        self._producer = Producer(self._producer_settings)
         self._created: set[str] = set()
 
     def client(self, **settings: Any) -> Config:
@@ -77,6 +84,12 @@ class Journal:
             creation.result()
         self._created |= topics
         wait_until(lambda: self._have_leaders(topics), "the new topics", interval=0.02)
+
+    def delete(self, object_type: str) -> None:
+        topic = self.topic(object_type)
+        self.admin.delete_topics([topic])[topic].result()
+        self._created.remove(topic)
+        self._producer = Producer(self._producer_settings)  # the old one would go on with its sequence
 
     def _have_leaders(self, topics: set[str]) -> bool:
         with suppress(KafkaException):
@@ -133,7 +146,7 @@ class Journal:
     def committed(self, group: str | None = None) -> Offsets:
         """Partitions with no commit are left out."""
         request = ConsumerGroupTopicPartitions(group or self.group)
-        answer = _ask_coordinator(self.admin.list_consumer_group_offsets, request)
+        answer = self._ask_coordinator(AdminClient.list_consumer_group_offsets, request)
         return {(at.topic, at.partition): at.offset for at in answer.topic_partitions if at.offset >= 0}
 
     def lag(self, group: str | None = None, topics: Iterable[str] | None = None) -> int:
@@ -147,12 +160,27 @@ class Journal:
     def members(self, group: str | None = None) -> list[Any]:
         """The members that hold partitions, as confluent-kafka's `MemberDescription`s."""
         try:
-            members = _ask_coordinator(self.admin.describe_consumer_groups, group or self.group).members
+            members = self._ask_coordinator(AdminClient.describe_consumer_groups, group or self.group).members
         except KafkaException as error:
             if error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
                 return []
             raise
         return [member for member in members if member.assignment.topic_partitions]
+
+    def _ask_coordinator(self, method: Callable[..., Any], request: Any) -> Any:
+        def ask() -> Any:
+            admin = self.admin
+            (answer,) = method(admin, [request], request_timeout=5).values()
+            try:
+                return answer.result()
+            except KafkaException as error:
+                if error.args[0].code() not in COORDINATOR_NOT_READY:
+                    raise
+            # A client may never send to the coordinator again, most often after a restart of the broker.
+            self.admin = AdminClient(self._client_settings)
+            return None
+
+        return wait_until(ask, "the group's coordinator")
 
     def __enter__(self) -> Self:
         return self
@@ -163,21 +191,6 @@ class Journal:
         if topics := list({partition.topic for partition in self._partitions()}):
             for deletion in self.admin.delete_topics(topics).values():
                 deletion.result()
-
-
-def _ask_coordinator(call: Callable[..., Any], request: Any) -> Any:
-    """Asks again on a timeout, as the admin client now and then never sends a request to a coordinator."""
-
-    def ask() -> Any:
-        (answer,) = call([request], request_timeout=5).values()
-        try:
-            return answer.result()
-        except KafkaException as error:
-            if error.args[0].code() != KafkaError._TIMED_OUT:
-                raise
-        return None
-
-    return wait_until(ask, "the group's coordinator")
 
 
 def anonymised(item: Item) -> Message:

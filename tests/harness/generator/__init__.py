@@ -4,11 +4,13 @@ import itertools
 import random
 from collections.abc import Iterator
 
+from swh.model.model import Origin
+
 from ..messages import Message
 from .project import Project, provenance
 from .tree import directory
 
-__all__ = ["directory", "generate"]
+__all__ = ["directory", "generate", "origins"]
 
 
 def generate(count: int, seed: int = 0) -> Iterator[Message]:
@@ -18,6 +20,11 @@ def generate(count: int, seed: int = 0) -> Iterator[Message]:
     and fetchers.
     """
     return itertools.islice(_endless(seed), count)
+
+
+def origins(count: int) -> list[Message]:
+    """The cheapest objects, for tests about offsets."""
+    return [Message.from_object(Origin(f"https://example.org/{number}")) for number in range(count)]
 
 
 def _endless(seed: int) -> Iterator[Message]:
