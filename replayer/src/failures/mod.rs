@@ -1,5 +1,6 @@
 //! Messages that were not stored: what kinds there are, and how each is recorded before its offset may be committed.
 
+mod key;
 mod record;
 mod recorder;
 mod redis;
@@ -10,6 +11,7 @@ use std::fmt;
 use replay_backends::{Entry, Reason, Refusal};
 use replay_model::DecodeError;
 
+pub(crate) use key::RecordKey;
 pub(crate) use recorder::{Recorder, Reporter};
 pub(crate) use redis::{Redis, RedisConfig};
 

@@ -1,6 +1,7 @@
 //! The connection to Redis: made at first use, and again after any failure.
 
 mod config;
+mod scan;
 mod tls;
 
 use async_trait::async_trait;
