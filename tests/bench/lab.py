@@ -31,7 +31,7 @@ class Lab:
 
     def __init__(self, options: Options, binary: Path, cleanup: ExitStack) -> None:
         self.options = options
-        self.servers = cleanup.enter_context(private_servers())
+        self.servers = cleanup.enter_context(private_servers(SERVICES_JAVA_FLAGS=""))
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="replay-benchmark-")))
         self.ours = cleanup.enter_context(Workers.ours(folder, binary))
         self.reference = cleanup.enter_context(Workers.reference(folder))
