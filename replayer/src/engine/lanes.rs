@@ -14,7 +14,7 @@ use crate::journal::{LeaseId, Message};
 const LINGER: Duration = Duration::from_millis(25);
 
 /// A type with its own rate limit is not read on while this many seconds of it wait, lest it crowd the others out.
-const BRAKED_BACKLOG_SECONDS: f64 = 2.0;
+const BRAKED_BACKLOG_SECONDS: f64 = 4.0;
 
 #[derive(Clone, Copy)]
 pub(super) struct BatchLimits {
@@ -99,13 +99,21 @@ impl Lanes {
         removed
     }
 
-    /// The types that their own rate limit holds back.
-    pub(super) fn backlogged(&self) -> Vec<ObjectType> {
+    /// The types not to read on for now, lest what their own rate limits hold back fill more than `room` bytes.
+    ///
+    /// One that is `held` stays so until half is gone, as each pause throws away what was fetched ahead.
+    pub(super) fn backlogged(&self, held: &[ObjectType], room: usize) -> Vec<ObjectType> {
+        // Statuses wait for earlier visits, and so for their brake.
+        let visits_are_braked = self.brake.own_rate(ObjectType::OriginVisit).is_some();
+        let is_braked = |it: &ObjectType| self.brake.own_rate(*it).is_some() || (is_ordered(*it) && visits_are_braked);
+        let braked = || ObjectType::ALL.into_iter().filter(is_braked);
         let is_backlogged = |object_type: &ObjectType| {
-            let waiting = self.lanes[*object_type as usize].waiting.len() as f64;
-            self.brake.own_rate(*object_type).is_some_and(|rate| waiting > (rate * BRAKED_BACKLOG_SECONDS).max(1.0))
+            let lane = &self.lanes[*object_type as usize];
+            let seconds = self.brake.own_rate(*object_type).map_or(0.0, |rate| lane.waiting.len() as f64 / rate);
+            let fullness = (seconds / BRAKED_BACKLOG_SECONDS).max((lane.bytes * braked().count()) as f64 / room as f64);
+            fullness > if held.contains(object_type) { 0.5 } else { 1.0 }
         };
-        ObjectType::ALL.into_iter().filter(is_backlogged).collect()
+        braked().filter(is_backlogged).collect()
     }
 
     /// The batch that has waited longest, of those that may start. With `hurry`, none lingers.
@@ -190,6 +198,24 @@ mod tests {
         let mut lanes = filled(3, now, &[1, 1, 1, 1, 50_000, 1].map(|size| (Directory, 0, size)));
         assert_eq!(started(&mut lanes, now), [vec![0, 1, 2], vec![3], vec![4]]);
         assert_eq!(started(&mut lanes, now + LINGER), [[5]]);
+    }
+
+    #[test]
+    fn what_waits_for_a_brake_is_bounded_in_time_and_in_bytes() {
+        let messages = [(Directory, 0, 9488), (OriginVisit, 0, 488), (OriginVisitStatus, 0, 9488)];
+        let mut lanes = filled(1, Instant::now(), &messages);
+        for (braked, rate, held, room, expected) in [
+            (Directory, 1e6, vec![], 12_000, vec![]),
+            (Directory, 1e6, vec![], 9000, vec![Directory]),
+            (Directory, 1e6, vec![Directory], 12_000, vec![Directory]),
+            (Directory, 0.1, vec![], 1 << 20, vec![Directory]),
+            (OriginVisit, 1e6, vec![], 12_000, vec![OriginVisitStatus]),
+        ] {
+            let mut limit = crate::engine::RateLimit::default();
+            limit.per_type[braked as usize] = Some(rate);
+            lanes.brake = Brake::new(limit);
+            assert_eq!(lanes.backlogged(&held, room), expected);
+        }
     }
 
     #[test]

@@ -138,7 +138,7 @@ impl<'a> Run<'a> {
                 Next::Nothing => break None,
             }
         };
-        let backlogged = self.lanes.backlogged();
+        let backlogged = self.lanes.backlogged(&self.held_types, self.engine.memory_limit / 2);
         if backlogged != self.held_types {
             self.held_types.clone_from(&backlogged);
             self.journal.request(Request::Hold(backlogged));
