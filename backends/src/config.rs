@@ -3,9 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
+use futures::FutureExt;
+
 use crate::layers::{Tenacity, blocking, buffer, filter, journal_writer, record_references, validate};
 use crate::settings::{ConfigError, FromSetting, Section, Setting};
-use crate::{Access, Error, Storage, cassandra, memory, noop, postgresql, remote, sqlite};
+use crate::{Access, Error, Storage, Trial, cassandra, memory, noop, postgresql, remote, sqlite, trial};
 
 /// What a step's `cls` may name, and how its other keys are read.
 const CLASSES: &[(&str, ReadClass)] = &[
@@ -65,6 +67,26 @@ impl Layer {
             Self::Inert(_) => inner,
         })
     }
+
+    /// For the layers that have a server or a file of their own.
+    fn trial(&self) -> Option<(&'static str, Trial<'_>)> {
+        match self {
+            Self::Blocking(_) => Some(("blocking", self.try_alone("the block list can be read").boxed())),
+            Self::JournalWriter(config) => match &**config {
+                journal_writer::Config::Kafka(_) => Some(self.try_alone("the brokers answer").boxed()),
+                journal_writer::Config::Stream(path) if path.as_os_str() != "-" => {
+                    Some(async move { trial::of_file(path, "output_stream") }.boxed())
+                }
+                _ => None,
+            }
+            .map(|trial| ("journal_writer", trial)),
+            _ => None,
+        }
+    }
+
+    async fn try_alone(&self, found: &'static str) -> Result<&'static str, Error> {
+        self.wrap(Arc::new(noop::Noop))?.check(Access::Write).await.map(|()| found)
+    }
 }
 
 impl fmt::Display for Layer {
@@ -102,6 +124,14 @@ impl Backend {
             Self::Noop => Arc::new(noop::Noop),
         })
     }
+
+    async fn trial(&self) -> Result<&'static str, Error> {
+        match self {
+            Self::Sqlite(config) if config.is_new() => trial::of_file(&config.path, "db"),
+            Self::Memory | Self::Noop => Ok("it keeps nothing after the run"),
+            _ => self.open()?.check(Access::Write).await.map(|()| "the schema and the right to write are in order"),
+        }
+    }
 }
 
 impl fmt::Display for Backend {
@@ -133,6 +163,11 @@ impl StorageConfig {
     /// Builds the layers and the backend, without [`crate::Persistent`]. Servers are not contacted until the first call.
     pub fn open(&self) -> Result<Arc<dyn Storage>, Error> {
         self.layers.iter().rev().try_fold(self.backend.open()?, |inner, layer| layer.wrap(inner))
+    }
+
+    /// A named trial for each step that has a server or a file, so that one's failure hides no other's.
+    pub fn trials(&self) -> Vec<(&'static str, Trial<'_>)> {
+        self.layers.iter().filter_map(Layer::trial).chain([("storage", self.backend.trial().boxed())]).collect()
     }
 
     /// Takes the backend's keys from the `replayer` section, where they stand so that the reference ignores them.

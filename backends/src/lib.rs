@@ -17,9 +17,11 @@ pub mod settings;
 mod sqlite;
 mod storage;
 mod tls;
+mod trial;
 
 pub use config::StorageConfig;
 pub use error::{Error, ErrorKind};
 pub use layers::{Deadlines, Persistent, Tenacity};
 pub use outage::{Outages, Patience};
 pub use storage::{Access, Entry, Reason, Refusal, Storage};
+pub use trial::Trial;

@@ -12,10 +12,12 @@ use crate::telemetry::{logging, sentry};
 
 const EXAMPLES: &str = "\
 Examples:
+  replay -C replayer-config.yml check                Try the config and servers
   replay -C replayer-config.yml                      Replay until stopped
   replay -C replayer-config.yml -t directory -n 1000 Replay 1000 directories
   replay -C replayer-config.yml -o journal_client.on_eof=stop
                                                      Stop at the journal's end
+  replay -C replayer-config.yml status --watch       Watch the lag
 
 Exit codes: 0 done or stopped by a signal, 1 failure, 2 bad usage or config.";
 
@@ -74,4 +76,10 @@ pub(crate) enum CheckConfig {
 fn object_type() -> impl TypedValueParser<Value = ObjectType> {
     PossibleValuesParser::new(ObjectType::ALL.map(ObjectType::name))
         .try_map(|name| ObjectType::from_name(&name).ok_or("no such type"))
+}
+
+/// A date, or a date and a time, in UTC unless it has an offset.
+pub(crate) fn time(text: &str) -> Result<chrono::DateTime<chrono::Utc>, String> {
+    let completed = ["", "Z", ":00Z", "T00:00:00Z"].iter().find_map(|rest| format!("{text}{rest}").parse().ok());
+    completed.ok_or_else(|| "expected a time such as 2026-03-01 or 2026-03-01T12:00:00Z".to_owned())
 }

@@ -11,6 +11,7 @@ mod kafka;
 mod mirror;
 mod pipeline;
 mod signals;
+mod storm;
 mod telemetry;
 
 use std::process::ExitCode;

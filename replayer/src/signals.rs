@@ -27,6 +27,15 @@ pub(crate) fn stop_token() -> io::Result<CancellationToken> {
     Ok(token)
 }
 
+/// Returns at SIGTERM or SIGINT, for a command that has nothing to finish.
+pub(crate) async fn stopped() -> io::Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    tokio::select! {
+        _ = terminate.recv() => Ok(()),
+        result = tokio::signal::ctrl_c() => result,
+    }
+}
+
 /// Calls `reload` at each SIGHUP. If it fails, the settings in force stay.
 pub(crate) fn on_hangup(mut reload: impl FnMut() -> anyhow::Result<()> + Send + 'static) -> io::Result<()> {
     let mut hangup = signal(SignalKind::hangup())?;

@@ -20,7 +20,7 @@ use crate::{Access, Entry, Error, ErrorKind, Refusal, Storage};
 
 #[derive(Debug)]
 pub(crate) struct Config {
-    path: PathBuf,
+    pub path: PathBuf,
 }
 
 impl Config {
@@ -30,6 +30,11 @@ impl Config {
             return Err(keys.error("db", "expected a file; to keep nothing on disk, use `cls: memory`"));
         }
         Ok(Self { path })
+    }
+
+    /// Whether first use would create the schema.
+    pub(crate) fn is_new(&self) -> bool {
+        !self.path.metadata().is_ok_and(|metadata| metadata.len() > 0)
     }
 
     pub(crate) fn open(&self) -> Result<Sqlite, Error> {

@@ -1,7 +1,13 @@
 //! One module per command. Each only wires the other parts together, and prints.
 
+mod check;
 mod completions;
+mod journal_group;
+mod offsets;
 mod replay;
+mod status;
+
+use std::io::{self, Write};
 
 use clap::Subcommand;
 
@@ -9,6 +15,12 @@ use crate::cli::Cli;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Print the settings in effect, and try every server
+    Check(check::Options),
+    /// Show the group's lag, members and failures
+    Status(status::Options),
+    /// Show, export, import or move the group's offsets
+    Offsets(offsets::Options),
     /// Print the completions for a shell
     Completions(completions::Options),
 }
@@ -18,6 +30,9 @@ pub(crate) async fn run(cli: Cli) -> anyhow::Result<()> {
         return replay::run(&cli.common, cli.stop_after_objects, cli.check_config).await;
     };
     match command {
+        Command::Check(options) => check::run(&cli.common, &options).await,
+        Command::Status(options) => status::run(&cli.common, &options).await,
+        Command::Offsets(options) => offsets::run(&cli.common, options).await,
         Command::Completions(options) => completions::run(&options),
     }
 }
@@ -25,4 +40,12 @@ pub(crate) async fn run(cli: Cli) -> anyhow::Result<()> {
 /// Runs blocking calls, such as librdkafka's, aside from the runtime.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> anyhow::Result<T> + Send + 'static) -> anyhow::Result<T> {
     tokio::task::spawn_blocking(work).await?
+}
+
+/// Prints for a command whose work and exit code count even if nobody reads on, as behind `head`.
+fn say(text: &str) -> io::Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
 }

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 
 use super::blocking;
 use crate::cli::{CheckConfig, Common};
-use crate::config::{JournalConfig, JournalSource, ReplayerConfig};
+use crate::config::{JournalConfig, JournalSource, KafkaConfig, ReplayerConfig};
 use crate::engine::{Ending, Engine, RateLimit};
 use crate::failures::{Recorder, Redis, Reporter};
 use crate::journal::Journal;
@@ -123,7 +123,8 @@ async fn open_journal(
     match &config.source {
         JournalSource::Stream(path) => Ok(Box::new(StreamJournal::open(path, &config.object_types)?)),
         JournalSource::Kafka(kafka) => {
-            let (wanted, kafka) = (Wanted::new(&config, kafka, &replayer.copies), kafka.clone());
+            let wanted = Wanted::new(&config, kafka, &replayer.copies);
+            let kafka = KafkaConfig { storm: replayer.storm.clone(), ..kafka.clone() };
             let (memory_limit, outages, statsd) = (replayer.memory_limit, tally.outages.clone(), statsd.clone());
             Ok(Box::new(blocking(move || KafkaJournal::open(kafka, &wanted, memory_limit, outages, statsd)).await?))
         }

@@ -7,6 +7,8 @@ use replay_backends::kafka::Properties;
 use replay_backends::settings::{ConfigError, FromSetting, Section, Setting};
 use replay_model::ObjectType;
 
+use crate::storm::Spout;
+
 #[derive(Debug)]
 pub(crate) struct JournalConfig {
     pub source: JournalSource,
@@ -33,6 +35,8 @@ pub(crate) struct KafkaConfig {
     pub on_eof: OnEof,
     pub start_at: StartAt,
     pub create_topics: bool,
+    /// From `replayer.storm`. It comes before `start_at`.
+    pub storm: Option<Spout>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,7 +92,7 @@ impl KafkaConfig {
         properties.remove("metadata.broker.list");
         properties.set("bootstrap.servers", brokers.brokers());
         let prefix = prefix.unwrap_or_else(|| "swh.journal.objects".to_owned());
-        Ok(Self { properties, group_id, prefix, on_eof, start_at, create_topics })
+        Ok(Self { properties, group_id, prefix, on_eof, start_at, create_topics, storm: None })
     }
 }
 

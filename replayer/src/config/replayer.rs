@@ -9,11 +9,9 @@ use replay_model::ObjectType;
 
 use crate::engine::RateLimit;
 use crate::failures::RedisConfig;
+use crate::storm::Spout;
 
-const DEFAULT_CONCURRENCY: usize = 4;
-const DEFAULT_MEMORY_LIMIT: usize = 64 << 20;
-
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct ReplayerConfig {
     pub error_reporter: Option<RedisConfig>,
     /// Whether ids are checked; by default, when the journal is privileged.
@@ -25,6 +23,7 @@ pub(crate) struct ReplayerConfig {
     pub http: Option<SocketAddr>,
     /// Never empty.
     pub copies: Vec<Affixes>,
+    pub storm: Option<Spout>,
 }
 
 /// What one copy of the journal has around the usual topic names.
@@ -34,23 +33,40 @@ pub(crate) struct Affixes {
     pub suffix: String,
 }
 
+impl Default for ReplayerConfig {
+    fn default() -> Self {
+        Self {
+            error_reporter: None,
+            validate: None,
+            concurrency: 4,
+            memory_limit: 64 << 20,
+            deadlines: Deadlines::default(),
+            rate_limit: RateLimit::default(),
+            http: None,
+            copies: vec![Affixes::default()],
+            storm: None,
+        }
+    }
+}
+
 impl ReplayerConfig {
     pub(super) fn read(mut keys: Section) -> Result<Self, ConfigError> {
         // Read with the file, and with the storage.
         keys.ignore(&["expand", "cassandra"]);
-        let defaults = Deadlines::default();
+        let defaults = Self::default();
         let config = Self {
             error_reporter: keys.optional("error_reporter")?,
             validate: keys.optional("validate")?,
-            concurrency: keys.optional::<NonZeroU32>("concurrency")?.map_or(DEFAULT_CONCURRENCY, |n| n.get() as usize),
-            memory_limit: keys.optional("memory_limit")?.map_or(DEFAULT_MEMORY_LIMIT, |ByteSize(bytes)| bytes),
+            concurrency: keys.optional::<NonZeroU32>("concurrency")?.map_or(defaults.concurrency, |n| n.get() as usize),
+            memory_limit: keys.optional("memory_limit")?.map_or(defaults.memory_limit, |ByteSize(bytes)| bytes),
             deadlines: Deadlines {
-                call: keys.optional("write_timeout")?.unwrap_or(defaults.call),
-                poison_after: keys.optional("poison_after")?.unwrap_or(defaults.poison_after),
+                call: keys.optional("write_timeout")?.unwrap_or(defaults.deadlines.call),
+                poison_after: keys.optional("poison_after")?.unwrap_or(defaults.deadlines.poison_after),
             },
             rate_limit: keys.or_default("rate_limit")?,
             http: keys.optional::<Setting>("http")?.as_ref().map(listen_address).transpose()?,
-            copies: keys.optional("copies")?.unwrap_or_else(|| vec![Affixes::default()]),
+            copies: keys.optional("copies")?.unwrap_or(defaults.copies),
+            storm: keys.optional("storm")?,
         };
         if config.deadlines.call.is_zero() {
             return Err(keys.error("write_timeout", "expected a time above 0"));

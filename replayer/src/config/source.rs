@@ -27,11 +27,19 @@ pub(crate) struct Source {
 
 impl Source {
     pub(crate) fn load(&self) -> Result<Config, Usage> {
+        self.load_with(&[])
+    }
+
+    /// Each of a command's `flags` that has a value replaces the key that it stands for.
+    pub(crate) fn load_with(&self, flags: &[(&str, Option<&str>)]) -> Result<Config, Usage> {
+        let quoted = |(key, value): &(&str, Option<&str>)| Some(format!("{key}={}", serde_json::json!((*value)?)));
+        let flags: Vec<String> = flags.iter().filter_map(quoted).collect();
         let from_environment = std::env::var("SWH_OPTIONS").unwrap_or_default();
-        let options: Vec<&str> = match self.options.as_slice() {
+        let mut options: Vec<&str> = match self.options.as_slice() {
             [] => from_environment.split_whitespace().collect(),
             given => given.iter().map(String::as_str).collect(),
         };
+        options.extend(flags.iter().map(String::as_str));
         let mut root = match self.path() {
             Some(path) => read(&path).map_err(|why| Usage(format!("config file {}: {why}", path.display())))?,
             None if options.is_empty() => {

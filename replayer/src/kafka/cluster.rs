@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use chrono::{DateTime, Utc};
 use rdkafka::Offset;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -85,6 +86,11 @@ impl Cluster {
     /// Where each log ends for a reader: by default, before any open transaction.
     pub(crate) fn ends(&self, partitions: &[Partition]) -> Result<Offsets, Error> {
         self.look_up(&self.client, partitions, Offset::End)
+    }
+
+    /// The first message written at or after `time`, in each log that has one.
+    pub(crate) fn first_since(&self, partitions: &[Partition], time: DateTime<Utc>) -> Result<Offsets, Error> {
+        self.look_up(&self.client, partitions, Offset::Offset(time.timestamp_millis().max(0)))
     }
 
     /// The group's commits.

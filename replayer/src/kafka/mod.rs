@@ -1,6 +1,7 @@
 //! Questions to a Kafka cluster that every command may ask. None of them disturbs a running group.
 
 mod cluster;
+mod group;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,6 +11,7 @@ use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{Offset, TopicPartitionList};
 
 pub(crate) use cluster::{Cluster, outsider};
+pub(crate) use group::{Group, GroupMember, Position, Positions};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Partition {

@@ -10,6 +10,11 @@ pub(crate) fn count(number: u64) -> String {
     indicatif::HumanCount(number).to_string()
 }
 
+/// Such as `1 topic` or `1,024 topics`.
+pub(crate) fn plural(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
 /// How long `lag` takes at `rate` a second, such as `3h`. `None` if it never ends or there is nothing to do.
 pub(crate) fn time_left(lag: u64, rate: f64) -> Option<String> {
     let left = Duration::try_from_secs_f64(lag as f64 / rate).ok().filter(|_| lag > 0)?;

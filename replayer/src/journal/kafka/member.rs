@@ -106,13 +106,24 @@ impl Member {
             Err(error) if error.kind() == ErrorKind::Setup => return Err(error.clone()),
             logs => logs.clone().unwrap_or_default(),
         };
+        let adopted = self.adopt(cluster, partitions, &committed)?;
         let plan = |it: &Partition| {
+            if let Some(&offset) = adopted.get(it) {
+                return Some(Plan::Adopted(offset));
+            }
             let bounds = starts.get(it).zip(ends.get(it));
             let bounds = bounds.map(|(&start, &end)| Bounds { start, end, commit_is_beyond: beyond.contains(it) });
             start::plan(committed.get(it).copied(), bounds, self.shared.config.start_at)
         };
         let unknown = || logs.err().unwrap_or(Error::new(ErrorKind::Outage, "the end of a log is not known"));
         Ok((partitions.iter().map(plan).collect::<Option<_>>().ok_or_else(unknown)?, ends))
+    }
+
+    /// Storm's offsets for the partitions without a commit, if the config asks for that.
+    fn adopt(&self, cluster: &Cluster, partitions: &[Partition], committed: &Offsets) -> Result<Offsets, Error> {
+        let Some(spout) = &self.shared.config.storm else { return Ok(Offsets::new()) };
+        let open: Vec<Partition> = partitions.iter().filter(|it| !committed.contains_key(it)).cloned().collect();
+        spout.adopt(cluster, &open, &self.shared.outages, || !self.shared.is_closing())
     }
 }
 

@@ -21,6 +21,8 @@ pub(super) enum Plan {
     First(i64),
     /// No commit: at the log's end, which must be committed before anything can be added after it.
     Latest(i64),
+    /// No commit: where Storm left off.
+    Adopted(i64),
     /// The messages from the commit to the log's start were deleted unread.
     AgedOut { committed: i64, start: i64 },
     /// The log was truncated or made anew. Reading it all again is safe; anything else may skip messages.
@@ -45,9 +47,10 @@ impl Plan {
         match self {
             Self::Beginning => (0, false),
             Self::Resume(offset) | Self::First(offset) => (offset, false),
-            Self::Latest(offset) | Self::AgedOut { start: offset, .. } | Self::Beyond { start: offset, .. } => {
-                (offset, true)
-            }
+            Self::Latest(offset)
+            | Self::Adopted(offset)
+            | Self::AgedOut { start: offset, .. }
+            | Self::Beyond { start: offset, .. } => (offset, true),
         }
     }
 }

@@ -59,8 +59,8 @@ impl Wanted {
     }
 
     fn select_copy(&self, copy: &Affixes, listed: &Listing) -> Result<Vec<Topic>, Usage> {
-        let missing = |name: &str, key: &str| {
-            let name = self.name(copy, "", name);
+        let missing = |names: &[&str], key: &str| {
+            let name = names.iter().map(|name| self.name(copy, "", name)).collect::<Vec<_>>().join(" or ");
             Usage(format!("the brokers list no topic {name}: check {key}, and that this user may read it"))
         };
         let topic_of = |object_type: ObjectType| {
@@ -75,13 +75,16 @@ impl Wanted {
         };
         let all: Vec<Topic> = ObjectType::ALL.into_iter().filter_map(topic_of).collect();
         if all.is_empty() {
-            return Err(missing("<type>", "`journal_client.prefix`"));
+            return Err(missing(&["<type>"], "`journal_client.prefix`"));
         }
         if self.types.is_empty() {
             return Ok(all);
         }
-        let required = |it: &ObjectType| topic_of(*it).ok_or_else(|| missing(it.name(), "`object_types` or -t"));
-        self.types.iter().map(required).collect()
+        let absent: Vec<&str> = self.types.iter().filter(|it| topic_of(**it).is_none()).map(|it| it.name()).collect();
+        if !absent.is_empty() {
+            return Err(missing(&absent, "`object_types` or -t"));
+        }
+        Ok(self.types.iter().copied().filter_map(topic_of).collect())
     }
 
     /// Whether a topic is under the prefix, and yet of no object type.

@@ -1,0 +1,66 @@
+//! What `check` has to say, and how it looks. Pure.
+
+use replay_backends::Error;
+use serde::Serialize;
+
+use crate::telemetry::text::harmless;
+
+/// The effective settings of one section of the config, secrets hidden.
+#[derive(Serialize)]
+pub(super) struct Settings {
+    pub section: &'static str,
+    pub lines: Vec<String>,
+}
+
+#[derive(Clone, PartialEq, Serialize)]
+pub(super) struct Finding {
+    pub subject: &'static str,
+    pub verdict: Verdict,
+    pub detail: String,
+    pub remedy: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Verdict {
+    Ok,
+    /// A worker would run all the same.
+    Warning,
+    Problem,
+}
+
+impl Finding {
+    pub(super) fn new(subject: &'static str, verdict: Verdict, detail: impl ToString) -> Self {
+        Self { subject, verdict, detail: detail.to_string(), remedy: None }
+    }
+
+    /// The outcome of trying a server, with what to say if it went well.
+    pub(super) fn of(subject: &'static str, outcome: Result<impl ToString, Error>) -> Self {
+        match outcome {
+            Ok(detail) => Self::new(subject, Verdict::Ok, detail),
+            Err(error) => Self::new(subject, Verdict::Problem, &error)
+                .with_remedy(error.remedy().unwrap_or("Check its address in the config, and that it is up.")),
+        }
+    }
+
+    pub(super) fn with_remedy(self, remedy: &str) -> Self {
+        Self { remedy: Some(remedy.to_owned()), ..self }
+    }
+
+    pub(super) fn render(&self) -> String {
+        let verdict = match self.verdict {
+            Verdict::Ok => "ok",
+            Verdict::Warning => "warning",
+            Verdict::Problem => "PROBLEM",
+        };
+        let remedy = self.remedy.iter().flat_map(|it| it.lines()).map(|line| format!("{:8}{}\n", "", harmless(line)));
+        format!("{verdict:8}{}: {}\n{}", self.subject, harmless(&self.detail), remedy.collect::<String>())
+    }
+}
+
+impl Settings {
+    pub(super) fn render(&self) -> String {
+        let lines = self.lines.iter().map(|line| format!("  {}\n", harmless(line)));
+        format!("{}\n{}\n", self.section, lines.collect::<String>())
+    }
+}

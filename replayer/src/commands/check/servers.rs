@@ -1,0 +1,110 @@
+//! Tries what a config names, changing nothing.
+
+use std::fs::File;
+use std::path::Path;
+use std::time::Duration;
+
+use replay_backends::{Error, ErrorKind, StorageConfig};
+
+use super::findings::{Finding, Verdict};
+use crate::commands::journal_group::group_of;
+use crate::config::{JournalConfig, JournalSource, KafkaConfig, ReplayerConfig};
+use crate::failures::Redis;
+use crate::journal::kafka::{Subscription, Wanted};
+use crate::kafka::{Cluster, Group};
+use crate::telemetry::text::{count, plural};
+
+/// Just above the clients' own limits for connecting, whose errors say more.
+const DEADLINE: Duration = Duration::from_secs(12);
+
+pub(super) async fn storage(config: &StorageConfig) -> Vec<Finding> {
+    let trials = config.trials().into_iter().map(async |(subject, trial)| Finding::of(subject, in_time(trial).await));
+    futures::future::join_all(trials).await
+}
+
+pub(super) async fn redis(replayer: &ReplayerConfig) -> Finding {
+    let Some(config) = &replayer.error_reporter else {
+        return Finding::new("Redis", Verdict::Warning, "none is set, so the log is the only record of failures")
+            .with_remedy("Set `replayer.error_reporter`.");
+    };
+    Finding::of("Redis", in_time(Redis::new(config.clone()).check()).await.map(|()| "records can be written"))
+}
+
+async fn in_time<T>(trial: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    let silent = |_| Err(Error::new(ErrorKind::Outage, format!("no answer in {} s", DEADLINE.as_secs())));
+    tokio::time::timeout(DEADLINE, trial).await.unwrap_or_else(silent)
+}
+
+/// Blocks.
+pub(super) fn journal(journal: &JournalConfig, replayer: &ReplayerConfig) -> Vec<Finding> {
+    match &journal.source {
+        JournalSource::Stream(path) => vec![Finding::of("stream", stream(path))],
+        JournalSource::Kafka(config) => kafka(config, Wanted::new(journal, config, &replayer.copies), replayer)
+            .unwrap_or_else(|error| vec![Finding::of("brokers", Err::<&str, _>(error))]),
+    }
+}
+
+fn stream(path: &Path) -> Result<&'static str, Error> {
+    // Opening a pipe would wait for its writer, and closing it would end that.
+    if path == Path::new("-") || path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir()) {
+        return Ok("a pipe, which is not tried");
+    }
+    let read = File::open(path).and_then(|mut file| std::io::Read::read(&mut file, &mut [0]));
+    let unreadable = |error| Error::setup(format!("{}: {error}", path.display()), "Check `journal_client.path`.");
+    read.map(|_| "the file can be read").map_err(unreadable)
+}
+
+fn kafka(config: &KafkaConfig, wanted: Wanted, replayer: &ReplayerConfig) -> Result<Vec<Finding>, Error> {
+    let group = group_of(config, replayer)?;
+    let listed = group.ask(Cluster::topics)?;
+    let mut findings = vec![Finding::new("brokers", Verdict::Ok, config.properties.brokers())];
+    match wanted.select(&listed) {
+        Ok(subscription) => {
+            let (topics, partitions) = (subscription.topics.len() as u64, subscription.partitions.len() as u64);
+            let size = format!("{}, {}", plural(topics, "topic"), plural(partitions, "partition"));
+            findings.push(Finding::new("topics", Verdict::Ok, size));
+            findings.extend(stand_ins(&subscription));
+            findings.extend(offsets(&group, &subscription, config, replayer));
+        }
+        Err(_) if config.create_topics => {
+            findings.push(Finding::new("topics", Verdict::Ok, "a worker will create those that are missing"));
+        }
+        Err(missing) => findings.push(Finding::new("topics", Verdict::Problem, missing)),
+    }
+    Ok(findings)
+}
+
+fn stand_ins(subscription: &Subscription) -> impl Iterator<Item = Finding> {
+    subscription.topics.values().filter_map(|topic| topic.stands_in_for.as_ref()).map(|missing| {
+        Finding::new("topics", Verdict::Warning, format!("there is no {missing}"))
+            .with_remedy("A worker stops at the first anonymised object. Ask for access, or unset `privileged`.")
+    })
+}
+
+fn offsets(
+    group: &Group,
+    subscription: &Subscription,
+    config: &KafkaConfig,
+    replayer: &ReplayerConfig,
+) -> Vec<Finding> {
+    let positions = match group.positions(&subscription.partitions) {
+        Ok(positions) => positions,
+        Err(error) => return vec![Finding::of("group", Err::<&str, _>(error))],
+    };
+    let lag = count(positions.values().map(|it| it.lag(config.start_at)).sum());
+    let mut findings = vec![Finding::new("group", Verdict::Ok, format!("{}, lag {lag}", group.name))];
+    let outside = positions.values().filter(|it| it.is_beyond || it.missed() > 0).count() as u64;
+    if outside > 0 {
+        let detail = format!("the offset lies outside the log in {}", plural(outside, "partition"));
+        let remedy = "A worker reads on from the log's start. `replay offsets show` lists the offsets.";
+        findings.push(Finding::new("group", Verdict::Warning, detail).with_remedy(remedy));
+    }
+    let open: Vec<_> = positions.into_iter().filter(|(_, it)| it.committed.is_none()).map(|(it, _)| it).collect();
+    if let Some(spout) = replayer.storm.as_ref().filter(|_| !open.is_empty()) {
+        let starts = spout.read().and_then(|nodes| group.ask(|cluster| spout.starts(&nodes, cluster, &open)));
+        let found =
+            starts.map(|it| format!("a worker will take the offsets of {}", plural(it.len() as u64, "partition")));
+        findings.push(Finding::of("storm", found));
+    }
+    findings
+}

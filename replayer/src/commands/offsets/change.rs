@@ -1,0 +1,77 @@
+//! The one way in which a command moves a group: refuse if it runs, print the plan, commit once.
+
+use std::sync::mpsc;
+use std::time::Duration;
+
+use clap::Args;
+use replay_backends::{Error, ErrorKind};
+
+use crate::commands::journal_group::JournalGroup;
+use crate::commands::say;
+use crate::config::StartAt;
+use crate::kafka::{Group, Offsets, Partition, Positions};
+use crate::telemetry::text::{self, harmless, plural};
+
+/// librdkafka's commit has no deadline of its own.
+const COMMIT_DEADLINE: Duration = Duration::from_secs(20);
+
+#[derive(Args, Clone, Copy)]
+pub(super) struct Options {
+    /// Print the plan, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+/// `positions` has every partition of `wanted`.
+pub(super) fn apply(
+    journal: JournalGroup,
+    positions: &Positions,
+    mut wanted: Offsets,
+    options: Options,
+) -> anyhow::Result<()> {
+    let JournalGroup { group, start_at, .. } = journal;
+    match group.check_is_stopped() {
+        Err(error) if options.dry_run => tracing::warn!("without --dry-run this would be refused: {error}"),
+        result => result?,
+    }
+    let name = harmless(&group.name).into_owned();
+    wanted.retain(|partition, offset| positions.get(partition).is_some_and(|it| it.committed != Some(*offset)));
+    if wanted.is_empty() {
+        return Ok(say(&format!("Nothing to change in the group {name}.\n"))?);
+    }
+    say(&plan(positions, &wanted, start_at))?;
+    if options.dry_run {
+        return Ok(say("Dry run: nothing was changed.\n")?);
+    }
+    let offsets = plural(wanted.len() as u64, "offset");
+    commit(group, wanted)?;
+    Ok(say(&format!("Committed {offsets} for the group {name}.\n"))?)
+}
+
+fn plan(positions: &Positions, wanted: &Offsets, start_at: StartAt) -> String {
+    let mut table = text::table(&["topic", "part", "from", "to"]);
+    let (mut again, mut skipped) = (0, 0);
+    for (partition @ Partition { topic, index }, position) in positions {
+        let Some(&to) = wanted.get(partition) else { continue };
+        let step = to.max(position.start) - position.next(start_at);
+        *(if step < 0 { &mut again } else { &mut skipped }) += step.unsigned_abs();
+        table.add_row([
+            harmless(topic).into_owned(),
+            index.to_string(),
+            super::shown(position.committed),
+            to.to_string(),
+        ]);
+    }
+    let (again, skipped) = (plural(again, "message"), text::count(skipped));
+    format!("{}\n\nThe group goes back over {again}, and skips {skipped}.\n", table.trim_fmt())
+}
+
+fn commit(group: Group, offsets: Offsets) -> Result<(), Error> {
+    let (sender, outcome) = mpsc::channel();
+    std::thread::spawn(move || sender.send(group.commit(&offsets)));
+    outcome.recv_timeout(COMMIT_DEADLINE).unwrap_or_else(|_| {
+        let error =
+            Error::new(ErrorKind::Outage, "the brokers did not answer the commit, which may or may not be made");
+        Err(error.with_remedy("Run the command again once they are up."))
+    })
+}

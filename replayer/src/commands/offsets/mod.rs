@@ -1,0 +1,224 @@
+//! `replay offsets`: a group's commits, read and moved from outside it.
+
+mod change;
+mod file;
+mod from_storm;
+
+use std::collections::BTreeSet;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use chrono::{DateTime, Utc};
+use clap::{Args, Subcommand};
+use replay_backends::Error;
+use serde_json::json;
+
+use super::blocking;
+use super::journal_group::JournalGroup;
+use crate::cli::Common;
+use crate::exit::Usage;
+use crate::kafka::{Cluster, Offsets, Partition, Position};
+use crate::telemetry::text::{self, harmless, plural};
+
+/// A million partitions would fit.
+const LARGEST_FILE: u64 = 64 << 20;
+
+#[derive(Args)]
+pub(crate) struct Options {
+    #[command(subcommand)]
+    action: Action,
+
+    /// This group, instead of the config's
+    #[arg(short, long, global = true, value_name = "GROUP", alias = "group")]
+    group_id: Option<String>,
+
+    /// These brokers, instead of the config's. With --group-id, no config is needed
+    #[arg(long, global = true, value_name = "HOST:PORT")]
+    brokers: Option<String>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Show each partition's commit, end and lag
+    Show {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Write the commits as `swh journal client offsets` does
+    Export {
+        /// The file to write, or `-`
+        #[arg(short, long, value_name = "FILE", default_value = "-", alias = "output-file")]
+        output: PathBuf,
+    },
+    /// Commit the offsets of an exported file
+    Import {
+        /// The file to read, or `-`
+        file: PathBuf,
+        #[command(flatten)]
+        change: change::Options,
+    },
+    /// Move the group to the start, the end or a time
+    Reset {
+        /// `earliest`, `latest`, or a time such as 2026-03-01 or 2026-03-01T12:00:00Z
+        #[arg(long, value_name = "PLACE", value_parser = place)]
+        to: Place,
+        #[command(flatten)]
+        change: change::Options,
+    },
+    /// Commit the offsets that a Storm spout left in ZooKeeper
+    FromStorm(from_storm::Options),
+}
+
+#[derive(Clone, Copy)]
+enum Place {
+    Earliest,
+    Latest,
+    Time(DateTime<Utc>),
+}
+
+fn place(text: &str) -> Result<Place, String> {
+    match text.to_ascii_lowercase().as_str() {
+        "earliest" => Ok(Place::Earliest),
+        "latest" => Ok(Place::Latest),
+        _ => crate::cli::time(text).map(Place::Time).map_err(|why| format!("{why}; or earliest, or latest")),
+    }
+}
+
+pub(super) async fn run(common: &Common, options: Options) -> anyhow::Result<()> {
+    let mut keys = vec![
+        ("journal_client.group_id", options.group_id.as_deref()),
+        ("journal_client.brokers", options.brokers.as_deref()),
+        ("journal_client.cls", options.brokers.as_ref().and(Some("kafka"))),
+    ];
+    if let Action::FromStorm(storm) = &options.action {
+        keys.extend(storm.keys());
+    }
+    let config = common.source.load_with(&keys)?;
+    let replayer = config.replayer()?;
+    let journal = JournalGroup::open(&config.journal(&common.types)?, &replayer)?;
+    let by_type = !common.types.is_empty();
+    blocking(move || match options.action {
+        Action::Show { json } => show(&journal, json),
+        Action::Export { output } => export(&journal, by_type, &output),
+        Action::Import { file, change } => import(journal, by_type, &file, change),
+        Action::Reset { to, change } => reset(journal, to, change),
+        Action::FromStorm(storm) => from_storm::run(journal, replayer.storm, by_type, storm),
+    })
+    .await
+}
+
+fn show(journal: &JournalGroup, json: bool) -> anyhow::Result<()> {
+    let positions = journal.group.positions(&journal.subscription()?.partitions)?;
+    let rows = positions.iter().map(|(partition, position)| (partition, position, position.lag(journal.start_at)));
+    if json {
+        let rows = rows.map(|(Partition { topic, index }, Position { start, end, committed, .. }, lag)| {
+            json!({"topic": topic, "partition": index, "start": start, "committed": committed, "end": end, "lag": lag})
+        });
+        return Ok(writeln!(
+            io::stdout(),
+            "{}",
+            json!({"group": journal.group.name, "partitions": Vec::from_iter(rows)})
+        )?);
+    }
+    let mut table = text::table(&["topic", "part", "committed", "end", "lag"]);
+    for (Partition { topic, index }, Position { committed, end, .. }, lag) in rows {
+        table.add_row([
+            harmless(topic).into_owned(),
+            index.to_string(),
+            shown(*committed),
+            end.to_string(),
+            lag.to_string(),
+        ]);
+    }
+    Ok(writeln!(io::stdout(), "{}", table.trim_fmt())?)
+}
+
+/// Without commas, as offsets are copied into files and other tools.
+fn shown(committed: Option<i64>) -> String {
+    committed.map_or_else(|| "-".to_owned(), |offset| offset.to_string())
+}
+
+/// A file is a backup, so it covers the whole group unless `-t` narrows it.
+fn partitions_for_a_file(journal: &JournalGroup, by_type: bool) -> anyhow::Result<Vec<Partition>> {
+    if by_type {
+        return Ok(journal.subscription()?.partitions);
+    }
+    Ok(journal.group.ask(Cluster::topics)?.into_values().flatten().collect())
+}
+
+fn export(journal: &JournalGroup, by_type: bool, output: &Path) -> anyhow::Result<()> {
+    let (group, partitions) = (&journal.group, partitions_for_a_file(journal, by_type)?);
+    let offsets = group.ask(|cluster| cluster.committed(&partitions))?;
+    if offsets.is_empty() {
+        tracing::warn!("the group {} has committed nothing", group.name);
+    }
+    let text = file::write(&group.name, &offsets);
+    if output == Path::new("-") {
+        return Ok(io::stdout().write_all(text.as_bytes())?);
+    }
+    std::fs::write(output, text).with_context(|| format!("cannot write {}", output.display()))?;
+    tracing::info!("wrote {} to {}", plural(offsets.len() as u64, "offset"), output.display());
+    Ok(())
+}
+
+fn import(journal: JournalGroup, by_type: bool, path: &Path, options: change::Options) -> anyhow::Result<()> {
+    let in_the_file = |why: String| Usage(format!("offsets file {}: {why}", path.display()));
+    let mut wanted = read(path).and_then(|text| file::parse(&text)).map_err(in_the_file)?;
+    let known = partitions_for_a_file(&journal, by_type)?;
+    if by_type {
+        let topics: BTreeSet<_> = known.iter().map(|it| &it.topic).collect();
+        wanted.retain(|partition, _| topics.contains(&partition.topic));
+    }
+    if wanted.is_empty() {
+        return Err(in_the_file(format!("it has no offset{}", if by_type { " for these types" } else { "" })).into());
+    }
+    let other_cluster =
+        |why| Error::setup(why, "Offsets hold only on the cluster that they came from. Else remove the line.");
+    if let Some(unknown) = wanted.keys().find(|it| known.binary_search(it).is_err()) {
+        return Err(other_cluster(format!("the file names {unknown}, which the brokers do not list")).into());
+    }
+    let positions = journal.group.positions(&Vec::from_iter(wanted.keys().cloned()))?;
+    let ends: Offsets = positions.iter().map(|(partition, position)| (partition.clone(), position.end)).collect();
+    if let Some(partition) = journal.group.ask(|cluster| cluster.beyond_the_log(&wanted, &ends))?.first() {
+        return Err(other_cluster(format!("{partition}: the file's offset is past the end of the log")).into());
+    }
+    let aged_out = positions.values().zip(wanted.values()).filter(|(it, offset)| **offset < it.start).count() as u64;
+    if aged_out > 0 {
+        tracing::warn!(
+            "the offset has aged out of the log in {}: a worker will begin at its start",
+            plural(aged_out, "partition")
+        );
+    }
+    change::apply(journal, &positions, wanted, options)
+}
+
+fn read(path: &Path) -> Result<String, String> {
+    let input: Box<dyn Read> = match path.to_str() {
+        Some("-") => Box::new(io::stdin()),
+        _ => Box::new(std::fs::File::open(path).map_err(|error| error.to_string())?),
+    };
+    let text = io::read_to_string(input.take(LARGEST_FILE + 1)).map_err(|error| error.to_string())?;
+    if text.len() as u64 > LARGEST_FILE {
+        return Err(format!("it is larger than {} MiB; is this the right file?", LARGEST_FILE >> 20));
+    }
+    Ok(text)
+}
+
+fn reset(journal: JournalGroup, to: Place, options: change::Options) -> anyhow::Result<()> {
+    let partitions = journal.subscription()?.partitions;
+    // The ends come first: a message that arrives between the two questions must not be skipped.
+    let positions = journal.group.positions(&partitions)?;
+    let since = match to {
+        Place::Time(time) => journal.group.ask(|cluster| cluster.first_since(&partitions, time))?,
+        Place::Earliest | Place::Latest => Offsets::new(),
+    };
+    let offset = |partition: &Partition, position: &Position| match to {
+        Place::Earliest => position.start,
+        Place::Latest | Place::Time(_) => since.get(partition).copied().unwrap_or(position.end),
+    };
+    let wanted =
+        positions.iter().map(|(partition, position)| (partition.clone(), offset(partition, position))).collect();
+    change::apply(journal, &positions, wanted, options)
+}
