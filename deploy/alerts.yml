@@ -1,0 +1,57 @@
+# Prometheus alert rules for workers with `replayer.http`, scraped under a job whose name starts with `replay`.
+# docs/operating.md says what to do about each.
+groups:
+  - name: replay
+    rules:
+      - alert: ReplayWorkerDown
+        expr: up{job=~"replay.*"} == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer. The last lines of its log say why."
+
+      - alert: ReplayOutage
+        expr: replay_outage == 1
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is waiting for a server. Its /readyz says which."
+
+      - alert: ReplayStalled
+        expr: |
+          replay_lag > 0
+          and increase(replay_bytes_total[10m]) == 0
+          unless on (job, instance) replay_outage == 1
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has {{ $labels.object_type }} messages to read, and stores none."
+
+      - alert: ReplayFallingBehind
+        expr: |
+          sum by (job, object_type) (replay_lag) > 10000
+          and sum by (job, object_type) (replay_lag) > sum by (job, object_type) (replay_lag offset 1h)
+        for: 3h
+        labels: {severity: warning}
+        annotations:
+          summary: "The lag of {{ $labels.object_type }} has grown for three hours."
+
+      # The kinds that are facts of the archive are left out. A series begins with its first failure, which
+      # `increase` alone would miss.
+      - alert: ReplayUnexpectedFailures
+        expr: |
+          sum by (job, object_type, kind) (
+            increase(replay_failures_total{kind=~"Undecodable|Malformed|Refused|Poison"}[1h]) > 0
+            or (replay_failures_total{kind=~"Undecodable|Malformed|Refused|Poison"} unless replay_failures_total offset 1h)
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.object_type }} objects failed as {{ $labels.kind }}. See `replay errors summary`."
+
+      - alert: ReplaySlowWrites
+        expr: |
+          histogram_quantile(0.9, sum by (job, le) (rate(replay_write_duration_seconds_bucket[10m]))) > 10
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "One write in ten takes over 10 s. Look at the database, or set `replayer.rate_limit`."

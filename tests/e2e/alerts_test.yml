@@ -1,0 +1,77 @@
+# For `promtool test rules`. Each case has a series that must fire and one that must not.
+rule_files: [../../deploy/alerts.yml]
+evaluation_interval: 5m
+tests:
+  - name: a worker that is down, and a long outage
+    interval: 1m
+    input_series:
+      - {series: 'up{job="replay", instance="a"}', values: 0x30}
+      - {series: 'up{job="other", instance="b"}', values: 0x30}
+      - {series: 'replay_outage{job="replay", instance="c"}', values: 1x30}
+      - {series: 'replay_outage{job="replay", instance="d"}', values: 0x15 1x15}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="ReplayWorkerDown", instance="a"}', value: 1}
+          - {labels: '{alertname="ReplayOutage", instance="c"}', value: 1}
+
+  - name: a stall is lag without progress or outage
+    interval: 1m
+    input_series:
+      - {series: 'replay_lag{instance="stuck", object_type="origin"}', values: 5x40}
+      - {series: 'replay_bytes_total{instance="stuck", object_type="origin"}', values: 9x40}
+      - {series: 'replay_lag{instance="busy", object_type="origin"}', values: 5x40}
+      - {series: 'replay_bytes_total{instance="busy", object_type="origin"}', values: 9+9x40}
+      - {series: 'replay_lag{instance="idle", object_type="origin"}', values: 0x40}
+      - {series: 'replay_bytes_total{instance="idle", object_type="origin"}', values: 9x40}
+      - {series: 'replay_lag{instance="waiting", object_type="origin"}', values: 5x40}
+      - {series: 'replay_bytes_total{instance="waiting", object_type="origin"}', values: 9x40}
+      - {series: 'replay_outage{instance="waiting"}', values: 1x40}
+    alert_rule_test:
+      - alertname: ReplayStalled
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: stuck, object_type: origin}
+            exp_annotations: {summary: "stuck has origin messages to read, and stores none."}
+
+  - name: only a large lag that grows
+    interval: 5m
+    input_series:
+      - {series: 'replay_lag{object_type="directory"}', values: 20000+100x60}
+      - {series: 'replay_lag{object_type="content"}', values: 900000-100x60}
+      - {series: 'replay_lag{object_type="origin"}', values: 0+1x60}
+    promql_expr_test:
+      - expr: count by (alertname, object_type) (ALERTS{alertstate="firing"})
+        eval_time: 270m
+        exp_samples:
+          - {labels: '{alertname="ReplayFallingBehind", object_type="directory"}', value: 1}
+
+  - name: a first and a further unexpected failure, but no old or known one
+    interval: 5m
+    input_series:
+      - {series: 'replay_failures_total{kind="Poison"}', values: _x20 1x10}
+      - {series: 'replay_failures_total{kind="Refused"}', values: 4x20 5x10}
+      - {series: 'replay_failures_total{kind="Malformed"}', values: 4x30}
+      - {series: 'replay_failures_total{kind="WrongId"}', values: 0+1x30}
+    promql_expr_test:
+      - expr: count by (alertname, kind) (ALERTS{alertstate="firing"})
+        eval_time: 2h
+        exp_samples:
+          - {labels: '{alertname="ReplayUnexpectedFailures", kind="Poison"}', value: 1}
+          - {labels: '{alertname="ReplayUnexpectedFailures", kind="Refused"}', value: 1}
+
+  - name: slow writes
+    interval: 1m
+    input_series:
+      - {series: 'replay_write_duration_seconds_bucket{job="slow", le="10"}', values: 0+5x50}
+      - {series: 'replay_write_duration_seconds_bucket{job="slow", le="60"}', values: 0+10x50}
+      - {series: 'replay_write_duration_seconds_bucket{job="slow", le="+Inf"}', values: 0+10x50}
+      - {series: 'replay_write_duration_seconds_bucket{job="quick", le="10"}', values: 0+99x50}
+      - {series: 'replay_write_duration_seconds_bucket{job="quick", le="60"}', values: 0+100x50}
+      - {series: 'replay_write_duration_seconds_bucket{job="quick", le="+Inf"}', values: 0+100x50}
+    promql_expr_test:
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 45m
+        exp_samples:
+          - {labels: '{alertname="ReplaySlowWrites", job="slow"}', value: 1}
