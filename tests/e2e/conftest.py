@@ -1,5 +1,6 @@
 """Each fixture is the test's own, but for `servers`, and is removed afterwards."""
 
+import itertools
 from contextlib import ExitStack
 
 import pytest
@@ -9,6 +10,7 @@ from harness.failures import Redis
 from harness.fresh import fresh
 from harness.journal import Journal
 from harness.storages import Cassandra, Postgresql, Remote
+from harness.streams import write_stream
 from harness.workers import Workers
 
 
@@ -59,6 +61,19 @@ def remote(own, postgresql):
 def storage(request, own, servers):
     """For `parametrize("storage", ["postgresql", "cassandra", "remote"], indirect=True)`."""
     return fresh(request.param, servers, own(ExitStack()))
+
+
+@pytest.fixture
+def job(tmp_path):
+    """Makes a config that replays `items` from a stream file: `job(storage, items, replayer={...})`."""
+    numbers = itertools.count()
+
+    def config(storage, items, **sections):
+        path = write_stream(tmp_path / f"job-{next(numbers)}.msgpack", items)
+        client = {"cls": "stream", "path": str(path), "privileged": True}
+        return {"storage": storage, "journal_client": client, **sections}
+
+    return config
 
 
 def _showing_output(workers):

@@ -7,8 +7,10 @@ from typing import BinaryIO, cast
 import zstandard
 from swh.journal.serializers import kafka_stream_to_value, value_to_kafka
 
+from . import CHECKOUT
 from .messages import Item, Message, as_message
 
+SAMPLE = CHECKOUT / "sample/journal.msgpack.zst"
 PAIR_HEADER = b"\x92"
 
 
