@@ -7,7 +7,7 @@ use scylla::serialize::SerializationError;
 use scylla::serialize::row::{RowSerializationContext, SerializeRow};
 use scylla::serialize::writers::RowWriter;
 
-use super::tables::Table;
+use super::tables::{RELEASE, REVISION, Table};
 
 const LONGEST_KEY: usize = u16::MAX as usize;
 const LENGTH_BYTES: usize = size_of::<i32>();
@@ -129,7 +129,9 @@ impl Row {
 
     /// A little more than the server counts for it against its limits on a batch.
     pub(super) fn weight(&self) -> usize {
-        self.cells.0.len() + 12 * (self.table.key_len() + self.table.values.len())
+        // It keeps each field of a person or date as a cell of its own.
+        let fields = if [&REVISION, &RELEASE].contains(&self.table) { 300 } else { 0 };
+        self.cells.0.len() + fields + 12 * (self.table.key_len() + self.table.values.len())
     }
 }
 
