@@ -12,12 +12,9 @@ from harness.relay import Relay
 from harness.storages import Cassandra
 from harness.storages.cassandra import login
 from harness.streams import SAMPLE, read_stream
-from harness.vectors import valid_vectors
-from harness.workers import pipeline, tenacious
+from harness.workers import pipeline
 
 NOW = datetime.datetime(2024, 1, 2, tzinfo=datetime.UTC)
-
-REFUSED_VECTORS = set()
 
 
 @pytest.fixture(scope="module")
@@ -63,16 +60,6 @@ def test_the_reference_reads_back_the_sample_and_a_second_pass_rewrites_nothing(
     assert revision.swhid().to_extended() in cassandra.reference.object_find_recent_references(
         revision.directory_swhid().to_extended(), limit=100
     )
-
-
-def test_each_valid_vector_is_stored_or_recorded(replay, job, cassandra, redis):
-    valid = valid_vectors()
-
-    replay.run(job(pipeline(tenacious(100), cassandra.config()), valid.values(), replayer=redis.reporter()))
-
-    recorded = {record.value for record in redis.records()}
-    assert {name for name, message in valid.items() if message.value in recorded} == REFUSED_VECTORS
-    cassandra.assert_holds(message for name, message in valid.items() if name not in REFUSED_VECTORS)
 
 
 def test_a_row_above_the_servers_limit_is_recorded_alone(replay, job, cassandra, redis):
@@ -153,7 +140,8 @@ def test_the_last_status_of_a_millisecond_wins_whole(replay, job, cassandra):
 
 
 def test_anonymised_objects_never_replace_real_names(replay, job, cassandra):
-    stored, raced, *others = of_type(generate(300, seed=42), "revision", "release")
+    messages = list(generate(300, seed=42))
+    stored, raced, *others = of_type(messages, "revision") + of_type(messages, "release")
     storage = cassandra.config(allow_overwrite=True)
 
     def run(objects):

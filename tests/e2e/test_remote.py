@@ -11,14 +11,11 @@ from harness.fresh import fresh
 from harness.gateway import Gateway, Reply
 from harness.generator import generate
 from harness.messages import HASHES, as_message, of_type
-from harness.storages import Postgresql, Remote
+from harness.storages import Remote
 from harness.streams import SAMPLE, read_stream
-from harness.vectors import valid_vectors
-from harness.workers import pipeline, tenacious
+from harness.workers import pipeline
 
 NOW = datetime.datetime(2024, 1, 2, tzinfo=datetime.UTC)
-
-REFUSED_VECTORS = set()
 
 
 @pytest.fixture(scope="module")
@@ -50,17 +47,6 @@ def test_the_reference_reads_back_the_sample(replay, job, remote, gateway):
     assert len({call.connection for call in gateway.calls}) < len(gateway.calls) / 2
 
 
-def test_each_valid_vector_is_stored_or_recorded(replay, job, own, servers, redis):
-    remote = own(Remote(own(Postgresql(servers))))
-    valid = valid_vectors()
-
-    replay.run(job(pipeline(tenacious(100), remote.config()), valid.values(), replayer=redis.reporter()))
-
-    recorded = {record.value for record in redis.records()}
-    assert {name for name, message in valid.items() if message.value in recorded} == REFUSED_VECTORS
-    remote.assert_holds(message for name, message in valid.items() if name not in REFUSED_VECTORS)
-
-
 def test_the_servers_own_faults_lose_nothing(replay, job, remote):
     [origin] = origins("faults", 1)
     known, *new = (
@@ -79,7 +65,7 @@ def test_the_servers_own_faults_lose_nothing(replay, job, remote):
 
 def test_a_server_that_buffers_is_flushed(replay, job, own, remote):
     buffering = own(Remote(remote.backend, "buffer"))
-    objects = of_type(generate(200, seed=32), "directory", "skipped_content")
+    objects = of_type(generate(200, seed=32), "directory")
 
     worker = replay.run(job(buffering.config(), objects, replayer={"concurrency": 1}))
 

@@ -36,8 +36,6 @@ class Deployment:
             self.redis_db = reporter.get("db", 0)
             reporter |= {"host": HOST, "port": self.redis.port}
             reporter.pop("password", None)
-        if tls := self.config.get("replayer", {}).get("cassandra", {}).get("tls"):
-            tls["ca_file"] = str(servers.certificate)
         assert "example.org" not in yaml.safe_dump(self.config), f"{file} has an address that is not replaced"
 
     def _point_client(self, client: Config) -> None:

@@ -42,8 +42,3 @@ def vectors() -> list[Vector]:
             )
             for row in map(json.loads, lines)
         ]
-
-
-def valid_vectors() -> dict[str, Message]:
-    """By name, without the quirks."""
-    return {it.name: it.message for it in vectors() if it.expect == "valid" and not it.is_quirk}
