@@ -9,14 +9,16 @@ const STRIKES_TO_CONVICT: u32 = 5;
 /// The failures of one lone object. Times are told in successes: how many writes of its type have succeeded so far.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Suspicion {
-    since: Instant,
+    last_strike: Instant,
+    /// The time between the strikes, in all.
+    suspected_for: Duration,
     strikes: u32,
     successes_at_last_strike: u64,
 }
 
 impl Suspicion {
     pub(super) fn new(now: Instant, successes: u64) -> Self {
-        Self { since: now, strikes: 1, successes_at_last_strike: successes }
+        Self { last_strike: now, suspected_for: Duration::ZERO, strikes: 1, successes_at_last_strike: successes }
     }
 
     /// Whether an attempt that starts now would count, because the storage has been seen to work since the last strike.
@@ -36,7 +38,10 @@ impl Suspicion {
         }
         self.strikes = self.strikes.saturating_add(1);
         self.successes_at_last_strike = *successes.end();
-        self.strikes >= STRIKES_TO_CONVICT && now - self.since >= poison_after
+        // One long outage between a few chance failures must not make up the time.
+        let interval = now - std::mem::replace(&mut self.last_strike, now);
+        self.suspected_for += interval.min(poison_after / (STRIKES_TO_CONVICT - 1) + Duration::from_nanos(1));
+        self.strikes >= STRIKES_TO_CONVICT && self.suspected_for >= poison_after
     }
 }
 
@@ -56,12 +61,14 @@ mod tests {
     #[test]
     fn conviction_needs_five_strikes_the_time_and_successes_between() {
         assert_eq!(convicted_at(&[(1, 1, 200), (2, 2, 400), (3, 3, 600), (4, 4, 800)]), Some(3));
-        assert_eq!(convicted_at(&[(1, 1, 1), (2, 2, 2), (3, 3, 3), (4, 4, 4), (5, 5, 600)]), Some(4));
+        assert_eq!(convicted_at(&[(1, 1, 1), (2, 2, 2), (3, 3, 3), (4, 4, 4), (5, 5, 600)]), None);
+        let steady: Vec<_> = (1..100).map(|n| (n, n, n * 10)).collect();
+        assert_eq!(convicted_at(&steady), Some(59));
         assert_eq!(convicted_at(&[(0, 0, 600); 50]), None);
     }
 
     #[test]
     fn an_attempt_that_began_in_an_outage_does_not_count_when_the_outage_ends() {
-        assert_eq!(convicted_at(&[(1, 1, 1), (2, 2, 2), (3, 3, 3), (4, 4, 4), (4, 9, 900)]), None);
+        assert_eq!(convicted_at(&[(1, 1, 200), (2, 2, 400), (3, 3, 600), (3, 9, 900)]), None);
     }
 }
