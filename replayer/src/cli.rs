@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, ValueEnum};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, ValueEnum};
 use replay_model::ObjectType;
 
 use crate::commands::Command;
@@ -48,6 +48,18 @@ pub(crate) struct Cli {
 
     #[command(flatten, next_help_heading = "Logging")]
     pub sentry: sentry::Options,
+}
+
+impl Cli {
+    /// Exits with a usage error, or after `--help`.
+    pub(crate) fn of_this_process() -> Self {
+        // Templates leave variables empty, and mean them as unset.
+        let command = Self::command().mut_args(|arg| match arg.get_env().and_then(std::env::var_os) {
+            Some(value) if value.is_empty() => arg.env(None),
+            _ => arg.hide_env_values(true),
+        });
+        Self::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+    }
 }
 
 /// What most commands need to know.

@@ -11,17 +11,17 @@ mod kafka;
 mod mirror;
 mod pipeline;
 mod signals;
+#[cfg(test)]
+mod simulation;
 mod storm;
 mod telemetry;
 
 use std::process::ExitCode;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use clap::Parser;
-
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let cli = cli::Cli::parse();
+    let cli = cli::Cli::of_this_process();
     telemetry::logging::start(&cli.logging);
     let _sentry = telemetry::sentry::start(&cli.sentry);
     exit::report(run(cli))

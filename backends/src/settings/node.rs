@@ -1,10 +1,19 @@
 //! A YAML document as a plain tree.
 
+use std::cell::Cell;
 use std::fmt;
 
-use serde::de::{Deserialize, Deserializer, EnumAccess, IgnoredAny, MapAccess, SeqAccess, VariantAccess, Visitor};
+use serde::de::{
+    self, DeserializeSeed, Deserializer, EnumAccess, IgnoredAny, MapAccess, SeqAccess, VariantAccess, Visitor,
+};
 
 const MERGE_KEY: &str = "<<";
+
+/// Counted with aliases expanded, as a few lines of them can stand for billions of values.
+const MOST_VALUES: usize = 20_000;
+const MOST_TEXT: usize = 1 << 20;
+/// The parser takes quadratic time in their nesting, before it refuses anything as too deep.
+const MOST_BRACKETS: usize = 2000;
 
 /// A YAML value with its aliases and merges resolved. Of two equal keys the last wins, as in Python.
 ///
@@ -19,7 +28,11 @@ pub enum Node {
 
 impl Node {
     pub fn parse(yaml: &str) -> Result<Self, serde_yaml::Error> {
-        serde_yaml::from_str(yaml.trim_start_matches('\u{feff}'))
+        if yaml.matches(['[', '{']).count() > MOST_BRACKETS {
+            return Err(de::Error::custom(format!("more than {MOST_BRACKETS} opening brackets and braces")));
+        }
+        let document = serde_yaml::Deserializer::from_str(yaml.trim_start_matches('\u{feff}'));
+        NodeVisitor(&Cell::default()).deserialize(document)
     }
 
     /// The value under `key`, if this is a map that has it.
@@ -43,23 +56,40 @@ impl fmt::Debug for Node {
     }
 }
 
-impl<'de> Deserialize<'de> for Node {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(NodeVisitor)
+/// Holds how many values, and how many bytes of text, have been read.
+#[derive(Clone, Copy)]
+struct NodeVisitor<'a>(&'a Cell<(usize, usize)>);
+
+impl NodeVisitor<'_> {
+    fn count<E: de::Error>(self, values: usize, text: usize) -> Result<(), E> {
+        let (values, text) = (self.0.get().0 + values, self.0.get().1 + text);
+        self.0.set((values, text));
+        if values > MOST_VALUES || text > MOST_TEXT {
+            return Err(E::custom(format!("more than {MOST_VALUES} values or 1 MiB of text, with aliases expanded")));
+        }
+        Ok(())
     }
 }
 
-struct NodeVisitor;
+impl<'de> DeserializeSeed<'de> for NodeVisitor<'_> {
+    type Value = Node;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
+        self.count(1, 0)?;
+        deserializer.deserialize_any(self)
+    }
+}
 
 macro_rules! visit_scalars {
     ($($method:ident: $type:ty),*) => {$(
-        fn $method<E>(self, value: $type) -> Result<Node, E> {
-            Ok(Node::Scalar(value.to_string()))
+        fn $method<E: de::Error>(self, value: $type) -> Result<Node, E> {
+            let text = value.to_string();
+            self.count(0, text.len()).map(|()| Node::Scalar(text))
         }
     )*};
 }
 
-impl<'de> Visitor<'de> for NodeVisitor {
+impl<'de> Visitor<'de> for NodeVisitor<'_> {
     type Value = Node;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -79,7 +109,7 @@ impl<'de> Visitor<'de> for NodeVisitor {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Node, A::Error> {
         let mut items = Vec::new();
-        while let Some(item) = access.next_element()? {
+        while let Some(item) = access.next_element_seed(self)? {
             items.push(item);
         }
         Ok(Node::List(items))
@@ -88,7 +118,9 @@ impl<'de> Visitor<'de> for NodeVisitor {
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Node, A::Error> {
         let mut entries: Vec<(String, Node)> = Vec::new();
         let mut merged = Vec::new();
-        while let Some((key, value)) = access.next_entry::<String, Node>()? {
+        while let Some(key) = access.next_key::<String>()? {
+            self.count(0, key.len())?;
+            let value = access.next_value_seed(self)?;
             match (key.as_str(), value) {
                 (MERGE_KEY, Node::List(maps)) => merged.extend(maps),
                 (MERGE_KEY, map) => merged.push(map),
@@ -100,7 +132,7 @@ impl<'de> Visitor<'de> for NodeVisitor {
         }
         for map in merged {
             let Node::Map(defaults) = map else {
-                return Err(serde::de::Error::custom("`<<` takes a map or a list of maps"));
+                return Err(de::Error::custom("`<<` takes a map or a list of maps"));
             };
             for (key, value) in defaults {
                 if !entries.iter().any(|(name, _)| *name == key) {
@@ -113,6 +145,26 @@ impl<'de> Visitor<'de> for NodeVisitor {
 
     /// A tagged value, as other tools' sections may hold.
     fn visit_enum<A: EnumAccess<'de>>(self, access: A) -> Result<Node, A::Error> {
-        access.variant::<IgnoredAny>()?.1.newtype_variant()
+        access.variant::<IgnoredAny>()?.1.newtype_variant_seed(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn merges_chain_and_own_keys_win() {
+        let yaml = "\u{feff}a: &a {x: 1, y: 1}\r\nb: &b {<<: *a, y: 2}\r\nc: {z: 0, <<: [*b, {x: 9}], z: 3}\r\n";
+        assert!(Node::parse(yaml).unwrap().get("c") == Some(&Node::parse("{z: 3, y: 2, x: 1}").unwrap()));
+    }
+
+    #[test]
+    fn aliases_cannot_blow_a_small_file_up() {
+        let repeated = |value: String| format!("a: &a {value}\nb: [{}]", "*a,".repeat(200));
+        for yaml in [repeated(format!("[{}]", "1,".repeat(200))), repeated("x".repeat(10_000))] {
+            assert!(Node::parse(&yaml).unwrap_err().to_string().contains("aliases expanded"));
+        }
+        assert!(Node::parse("a: &a [*a]").is_err());
     }
 }

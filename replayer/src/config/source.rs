@@ -72,7 +72,7 @@ fn read(path: &Path) -> Result<Node, String> {
         return Err(format!("it is larger than {} KiB; is this the right file?", LARGEST_FILE >> 10));
     }
     let text = str::from_utf8(&bytes).map_err(|error| format!("{error}; save it as UTF-8"))?;
-    match Node::parse(text).map_err(|error| format!("not valid YAML: {error}"))? {
+    match Node::parse(text).map_err(|error| format!("cannot be read as YAML: {error}"))? {
         root @ (Node::Map(_) | Node::Null) => Ok(root),
         _ => Err("expected sections such as `storage:` and `journal_client:`".into()),
     }

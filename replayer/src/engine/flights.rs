@@ -1,9 +1,8 @@
 //! The batches that are being handled, each on a task of its own.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use tokio::task::{AbortHandle, Id, JoinSet};
+use tokio::task::{AbortHandle, JoinSet};
 
 use super::lanes::Busy;
 use super::{Batch, Halt, Handler};
@@ -12,7 +11,7 @@ use crate::journal::Message;
 pub(super) struct Flights {
     handler: Arc<dyn Handler>,
     tasks: JoinSet<Result<(), Halt>>,
-    flights: HashMap<Id, Flight>,
+    flights: Vec<Flight>,
 }
 
 struct Flight {
@@ -29,7 +28,7 @@ pub(super) enum Landing {
 
 impl Flights {
     pub(super) fn new(handler: Arc<dyn Handler>) -> Self {
-        Self { handler, tasks: JoinSet::new(), flights: HashMap::new() }
+        Self { handler, tasks: JoinSet::new(), flights: Vec::new() }
     }
 
     pub(super) fn count(&self) -> usize {
@@ -40,23 +39,23 @@ impl Flights {
         let (handler, batch) = (self.handler.clone(), Arc::new(batch));
         let shared = batch.clone();
         let task = self.tasks.spawn(async move { handler.handle(&shared).await });
-        self.flights.insert(task.id(), Flight { batch, arrival, task });
+        self.flights.push(Flight { batch, arrival, task });
     }
 
     pub(super) fn busy(&self) -> Busy {
         let mut busy = Busy::default();
-        self.flights.values().for_each(|flight| busy.add(&flight.batch, flight.arrival));
+        self.flights.iter().for_each(|flight| busy.add(&flight.batch, flight.arrival));
         busy
     }
 
     pub(super) fn carries(&self, wanted: impl Fn(&Message) -> bool) -> bool {
-        self.flights.values().any(|flight| flight.batch.messages.iter().any(&wanted))
+        self.flights.iter().any(|flight| flight.batch.messages.iter().any(&wanted))
     }
 
     /// Cancels the batches that hold nothing but `unwanted` messages. They still land.
     pub(super) fn abandon(&self, unwanted: impl Fn(&Message) -> bool) {
         let useless = |flight: &&Flight| flight.batch.messages.iter().all(&unwanted);
-        self.flights.values().filter(useless).for_each(|flight| flight.task.abort());
+        self.flights.iter().filter(useless).for_each(|flight| flight.task.abort());
     }
 
     /// `None` when nothing is in flight. Safe to drop and call again.
@@ -67,6 +66,7 @@ impl Flights {
             Err(error) if error.is_cancelled() => (error.id(), Landing::Abandoned),
             Err(panic) => (panic.id(), Landing::Halted(panic.into())),
         };
-        Some((self.flights.remove(&id)?.batch, landing))
+        let index = self.flights.iter().position(|flight| flight.task.id() == id)?;
+        Some((self.flights.swap_remove(index).batch, landing))
     }
 }
