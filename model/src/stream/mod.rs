@@ -1,9 +1,13 @@
 //! The stream file: a plain run of `[type, value]` arrays.
 
+mod reader;
+
 use std::ops::Range;
 
 use crate::msgpack::{Encode, Frame, FrameError, write_array_head};
 use crate::{DecodeError, ObjectType};
+
+pub use reader::{Problem, Reader, StreamError};
 
 /// Where the parts of an item are. The item ends at `value.end`.
 #[derive(Clone, Debug, PartialEq, Eq)]
