@@ -1,0 +1,13 @@
+FROM rust:1.95.0-bookworm AS build
+WORKDIR /source
+COPY . .
+RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/source/target \
+    cargo install --locked --path replayer --root /usr/local
+
+FROM debian:12.11-slim
+# curl serves health checks on `replayer.http`.
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates curl && rm -rf /var/lib/apt/lists/*
+COPY --from=build /usr/local/bin/replay /usr/local/bin/replay
+USER 10001:10001
+ENV SWH_CONFIG_FILENAME=/etc/replay/config.yml
+ENTRYPOINT ["replay"]
