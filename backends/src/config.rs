@@ -179,6 +179,11 @@ impl StorageConfig {
         Ok(())
     }
 
+    /// Whether a journal is written to standard output, which then must carry nothing else.
+    pub fn takes_standard_output(&self) -> bool {
+        self.layers.iter().any(|layer| matches!(layer, Layer::JournalWriter(config) if config.takes_standard_output()))
+    }
+
     /// A line per layer, outermost first, and one for the backend. Secrets are left out.
     pub fn describe(&self) -> Vec<String> {
         self.layers.iter().map(Layer::to_string).chain([self.backend.to_string()]).collect()

@@ -63,7 +63,8 @@ pub(super) async fn run(common: &Common, stop_after: Option<u64>, check: Option<
     statsd.stopped();
     drop(reporting);
 
-    let mut out = std::io::stdout();
+    let mut out: Box<dyn Write> =
+        if storage_config.takes_standard_output() { Box::new(std::io::stderr()) } else { Box::new(std::io::stdout()) };
     let printed = writeln!(out, "{}", tally.summary());
     if ending? == Ending::Finished {
         printed.and(writeln!(out, "Done."))?;

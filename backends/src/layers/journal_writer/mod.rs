@@ -33,6 +33,10 @@ enum Sink {
 }
 
 impl Config {
+    pub(crate) fn takes_standard_output(&self) -> bool {
+        matches!(self, Self::Stream(path) if path.as_os_str() == stream::STANDARD_OUTPUT)
+    }
+
     pub(crate) fn wrap(&self, inner: Arc<dyn Storage>) -> JournalWriter {
         let sink = match self {
             Self::Kafka(destination) => Sink::Kafka(destination.clone(), OnceCell::new()),

@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 
 use crate::{Entry, Error, ErrorKind};
 
-const STANDARD_OUTPUT: &str = "-";
+pub(super) const STANDARD_OUTPUT: &str = "-";
 const MIN_READ_BYTES: usize = 1 << 20;
 
 pub(super) struct StreamWriter {
