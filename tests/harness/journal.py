@@ -145,6 +145,7 @@ class Journal:
 
     def committed(self, group: str | None = None) -> Offsets:
         """Partitions with no commit are left out."""
+        self.members(group)  # waits for the coordinator: asked for offsets too early, the client crashes
         request = ConsumerGroupTopicPartitions(group or self.group)
         answer = self._ask_coordinator(AdminClient.list_consumer_group_offsets, request)
         return {(at.topic, at.partition): at.offset for at in answer.topic_partitions if at.offset >= 0}
