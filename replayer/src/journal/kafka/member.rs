@@ -28,11 +28,19 @@ pub(super) struct Member {
     pub last_reason: Mutex<String>,
     /// Rises whenever the assignment changes.
     generation: AtomicU64,
+    /// Where we began the logs that had no commit, so that we notice if they age out before their first.
+    first_starts: Mutex<Offsets>,
 }
 
 impl Member {
     pub(super) fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, observer: Observer::default(), last_reason: Mutex::default(), generation: AtomicU64::new(0) }
+        Self {
+            shared,
+            observer: Observer::default(),
+            last_reason: Mutex::default(),
+            generation: AtomicU64::new(0),
+            first_starts: Mutex::default(),
+        }
     }
 
     pub(super) fn generation(&self) -> u64 {
@@ -58,7 +66,7 @@ impl Member {
         let leases: Vec<_> = partitions.iter().filter_map(|it| Some(assignment.remove(it)?.lease.clone())).collect();
         drop(assignment);
         self.generation.fetch_add(1, Ordering::Relaxed);
-        if leases.is_empty() || self.shared.is_closing() {
+        if leases.is_empty() {
             return;
         }
         if lost {
@@ -76,7 +84,13 @@ impl Member {
     fn assign(&self, consumer: &BaseConsumer<Self>, partitions: &[Partition]) -> Result<(), Error> {
         let shared = &self.shared;
         let planned = shared.cluster.insist(&shared.outages, || !shared.is_closing(), |it| self.plan(it, partitions));
-        let (plans, ends) = planned?;
+        let (mut plans, ends) = planned?;
+        for (partition, plan) in partitions.iter().zip(&mut plans) {
+            if let Plan::First(start) = *plan {
+                let earlier = lock(&self.first_starts).insert(partition.clone(), start).filter(|it| *it < start);
+                *plan = earlier.map_or(*plan, |committed| Plan::AgedOut { committed, start });
+            }
+        }
         let native =
             |plan: &Plan| if *plan == Plan::Beginning { Offset::Beginning } else { Offset::Offset(plan.offset().0) };
         native_list(partitions.iter().zip(plans.iter().map(native)))
@@ -134,7 +148,7 @@ fn is_incremental(consumer: &BaseConsumer<Member>) -> bool {
 fn report(partition: &Partition, plan: Plan) {
     match plan {
         Plan::AgedOut { committed, start } => tracing::error!(
-            "{partition}: {} messages were missed: the committed offset {committed} has aged out of the log, which now \
+            "{partition}: {} messages were missed: the group's offset {committed} has aged out of the log, which now \
              starts at {start}. Going on from there; the missed objects must come from another copy of the journal",
             start - committed
         ),

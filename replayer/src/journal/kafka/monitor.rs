@@ -31,8 +31,10 @@ pub(super) fn run(shared: &Shared, goal: Option<&Offsets>) -> Result<(), Error> 
         });
         // Quick while our last writes land, slower while we wait for other members.
         pause = if own_part_is_read { pause.mul_f64(1.1).min(LONGEST_TURN) } else { SHORTEST_TURN };
+        // Also now and then before that: our position in an empty log is unknown if its leader was away at the start.
+        let may_be_over = own_part_is_read || Instant::now() >= monitor.next_ends;
         let turn = monitor.watch_ends(goal).and_then(|()| match goal {
-            Some(goal) if own_part_is_read => monitor.group_has_reached(goal),
+            Some(goal) if may_be_over => monitor.group_has_reached(goal),
             _ => Ok(false),
         });
         match turn {
@@ -86,14 +88,12 @@ impl Monitor<'_> {
         for (source, next) in assigned.iter().zip(positions) {
             let is_stuck = |end: &&i64| next < **end && source.next() == next && !self.shared.is_closing();
             let Some(&end) = ends.get(&source.partition).filter(is_stuck) else { continue };
-            match probe::look(&self.shared.config, &source.partition, next)? {
+            match probe::find(self.shared, &source.partition, next)? {
                 Finding::Nothing => source.empty_until.store(end, Ordering::Relaxed),
                 Finding::Unfetchable(code) => {
-                    return Err(Error::setup(
-                        format!("{}, offset {next}: this message can never be fetched: {code}", source.partition),
-                        "If it is large, raise `message.max.bytes` (or `receive.message.max.bytes`, if the config \
-                         sets that). If it is corrupt, move the group past it with `replay offsets`.",
-                    ));
+                    // An end, not a failure: what came before the message must be stored before anyone skips it.
+                    self.shared.send(Event::Ended(Err(probe::unfetchable(&source.partition, next, code))));
+                    break;
                 }
                 Finding::Other => {}
             }

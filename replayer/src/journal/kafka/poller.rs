@@ -15,7 +15,7 @@ use replay_backends::kafka::client_error;
 use replay_model::ObjectType;
 
 use super::member::Member;
-use super::probe::is_unfetchable;
+use super::probe::{self, is_unfetchable};
 use super::shared::{Assigned, Shared};
 use crate::config::OnEof;
 use crate::journal::{CHUNK_BYTES, Event, Item, Message};
@@ -45,14 +45,21 @@ pub(super) fn run(shared: &Shared, consumer: Arc<BaseConsumer<Member>>) -> Resul
         next_gap_check: Instant::now(),
         last_warning: None,
     };
-    if let Err(error) = poller.until_closing() {
-        shared.send(Event::Failed(error));
-        drop(shared.demand.wait(Duration::MAX, |demand| demand.closing));
+    match poller.until_closing() {
+        Ok(()) => {}
+        Err(Stop::Failed(error)) => shared.send(Event::Failed(error)),
+        Err(Stop::Unreadable(reason)) => {
+            drop(shared.demand.wait(Duration::MAX, |demand| demand.wanted || demand.closing));
+            shared.send(Event::Items(poller.chunk));
+            shared.send(Event::Ended(Err(probe::locate(shared, &reason))));
+        }
     }
+    drop(shared.demand.wait(Duration::MAX, |demand| demand.closing));
     if !shared.commits.flush(LAST_COMMIT) {
         tracing::warn!("the last offsets could not be committed; some stored messages will be read again");
     }
-    shared.commits.forget(&shared.assigned().iter().map(|it| it.lease.clone()).collect::<Vec<_>>(), Duration::ZERO);
+    let assignment = std::mem::take(&mut *lock(&shared.assignment));
+    shared.commits.forget(&assignment.values().map(|it| it.lease.clone()).collect::<Vec<_>>(), Duration::ZERO);
     // Dropping the consumer would do the same, with no deadline. The committer's handle keeps that from happening.
     let deadline = Instant::now() + LEAVE;
     if consumer.close_queue().is_ok() {
@@ -62,6 +69,19 @@ pub(super) fn run(shared: &Shared, consumer: Arc<BaseConsumer<Member>>) -> Resul
     }
     shared.send(Event::Closed);
     Ok(())
+}
+
+/// Why polling ends before the engine asks for that.
+enum Stop {
+    Failed(Error),
+    /// librdkafka would go on after this message, and we would commit past it. What came before is still stored.
+    Unreadable(String),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
 }
 
 struct Poller<'a> {
@@ -82,7 +102,7 @@ struct Poller<'a> {
 }
 
 impl Poller<'_> {
-    fn until_closing(&mut self) -> Result<(), Error> {
+    fn until_closing(&mut self) -> Result<(), Stop> {
         self.subscribe()?;
         loop {
             let patience = if self.chunk.is_empty() { Duration::ZERO } else { self.patience() };
@@ -116,7 +136,7 @@ impl Poller<'_> {
     }
 
     /// Polls at least once, and on until the chunk is full or nothing more has arrived.
-    fn fill(&mut self) -> Result<(), Error> {
+    fn fill(&mut self) -> Result<(), Stop> {
         let consumer = self.consumer;
         let mut timeout = if self.chunk.is_empty() { IDLE_POLL } else { Duration::ZERO };
         let (had, generation) = (self.chunk.len(), consumer.context().generation());
@@ -163,23 +183,23 @@ impl Poller<'_> {
         self.chunk.push(Item::Message(message));
     }
 
-    fn on_error(&mut self, error: &KafkaError) -> Result<(), Error> {
+    fn on_error(&mut self, error: &KafkaError) -> Result<(), Stop> {
         let member = self.consumer.context();
         member.observer.check()?;
         if let Some((code, reason)) = self.consumer.client().fatal_error() {
-            return Err(client_error(&KafkaError::Global(code)).context(reason));
+            return Err(client_error(&KafkaError::Global(code)).context(reason).into());
         }
         let reason = lock(&member.last_reason).clone();
         match error.rdkafka_error_code() {
-            // librdkafka would go on after these messages, and we would commit past them.
             Some(code) if code == Code::NotImplemented || (code == Code::BadMessage && reason.contains("CRC")) => {
-                let remedy =
-                    "Have the brokers' operator repair the log, or move the group past it with `replay offsets`.";
-                return Err(Error::setup(reason, remedy).context("Kafka sent a message that cannot be read"));
+                return Err(Stop::Unreadable(reason));
             }
             Some(code) if is_unfetchable(code) => self.shared.fetch_is_suspect.store(true, Ordering::Relaxed),
             // The error names no partition. Joining anew checks each one's offset against its log, and reports it.
             Some(Code::AutoOffsetReset | Code::LogTruncation) => {
+                if reason.contains("truncation") {
+                    tracing::error!("a log was cut back, and what was written in place of its tail may be missed");
+                }
                 tracing::warn!("a position is outside its log, so we join the group anew: {reason}");
                 self.consumer.unsubscribe();
                 self.subscribe()?;

@@ -10,6 +10,10 @@ const MIB: u64 = 1 << 20;
 /// Room in a response for everything but its one large batch.
 const RESPONSE_OVERHEAD: u64 = MIB;
 
+/// librdkafka triples its buffer until a zstd batch fits, and gives up if that passes `receive.message.max.bytes`.
+const ZSTD_GROWTH: u64 = 3;
+const LARGEST_RESPONSE: u64 = i32::MAX as u64;
+
 /// While a fetch for idle partitions waits at a broker, that broker's busy partitions cannot be fetched.
 const LONGEST_FETCH_WAIT_MS: u64 = 500;
 
@@ -21,6 +25,8 @@ pub(crate) fn consumer_properties(
     let mut properties = config.properties.clone();
     properties.set("group.id", &config.group_id);
     properties.set_default("client.id", "replay");
+    // Unchecked, a damaged batch is stored as it is, or holds up its partition in silence.
+    properties.set_default("check.crcs", true);
     keep_offsets_ours(&mut properties);
     set_membership(&mut properties, instance_id.filter(|id| !id.is_empty()));
     bound_fetches(&mut properties, memory_limit as u64);
@@ -57,7 +63,8 @@ fn set_membership(properties: &mut Properties, instance_id: Option<String>) {
 /// their first batch entire, so only `receive.message.max.bytes` has to allow for large messages.
 fn bound_fetches(properties: &mut Properties, memory_limit: u64) {
     let largest_message = properties.remove("message.max.bytes").and_then(|bytes| bytes.parse().ok()).unwrap_or(0);
-    let receive = largest_message.max(LARGEST_MESSAGE as u64) + RESPONSE_OVERHEAD;
+    let receive =
+        ((largest_message.max(LARGEST_MESSAGE as u64) + RESPONSE_OVERHEAD) * ZSTD_GROWTH).min(LARGEST_RESPONSE);
     let receive = properties.number("receive.message.max.bytes").unwrap_or(receive);
     let share = |fraction: u64| (memory_limit / fraction).clamp(MIB, 64 * MIB);
     let fetch = properties.number("fetch.max.bytes").map_or(share(32), |asked| asked.min(share(16)));
@@ -97,8 +104,8 @@ mod tests {
     #[test]
     fn a_huge_message_limit_leaves_fetches_small() {
         for (keys, fetch, receive) in [
-            ("message.max.bytes: '1000000000'", 2 * MIB, 1_000_000_000 + MIB),
-            ("message.max.bytes: 10485760, fetch.max.bytes: 10485760", 4 * MIB, 257 * MIB),
+            ("message.max.bytes: '1000000000'", 2 * MIB, LARGEST_RESPONSE),
+            ("message.max.bytes: 10485760, fetch.max.bytes: 10485760", 4 * MIB, 3 * 257 * MIB),
             ("receive.message.max.bytes: 100000", 50_000, 100_000),
         ] {
             let properties = derived(keys, None);
