@@ -126,6 +126,10 @@ fn sort(status: u16, class: &str, message: &str) -> (ErrorKind, Option<&'static 
         "NonRetryableException" if message.contains("object_references") => {
             return setup("run `swh storage create-object-reference-partitions START END` with the server's config");
         }
+        // A step in the server's pipeline does not take the call itself, whatever objects it holds.
+        "TypeError" if message.contains("unexpected keyword argument") && !message.contains("__init__") => {
+            return setup("remove the step that the error names from the RPC server's config");
+        }
         "InvalidRequest" if crate::cassandra::is_about_a_value(message) => ErrorKind::Refused,
         "InvalidRequest"
         | "UndefinedTable"
@@ -180,6 +184,8 @@ mod tests {
             (400, "NonRetryableException", "No 'object_references_*' table open for writing.", Setup),
             (404, "NotFound", "", Setup),
             (500, "NotNullViolation", "", Refused),
+            (500, "TypeError", "Revision.__init__() got an unexpected keyword argument 'raw_manifest'", Refused),
+            (500, "TypeError", "BufferingProxyStorage.skipped_content_add() got an unexpected keyword argument", Setup),
             (500, "UniqueViolation", "", Suspect),
             (500, "InternalServerError", "", Suspect),
             (500, "WriteTimeout", "", Suspect),
