@@ -23,6 +23,9 @@ use super::row::Row;
 use super::tables::{self, Table};
 use crate::Error;
 
+/// A huge directory takes thousands of requests, and a failed call starts over: on a busy node it would never end.
+const RESENDS: u32 = 3;
+
 /// A prepared statement for each of some tables.
 #[derive(Clone)]
 pub(super) struct Statements(pub(super) HashMap<&'static str, PreparedStatement>);
@@ -114,7 +117,13 @@ impl Cluster {
         batch.set_is_idempotent(true);
         batch.set_timestamp(timestamp);
         batch.set_load_balancing_policy(self.router.starting_at(replica));
-        self.session.batch(&batch, rows).await.map(drop).map_err(|error| self.failure(last, &error))
+        let mut timeouts = 0;
+        loop {
+            match self.session.batch(&batch, &rows).await {
+                Err(error) if errors::is_write_timeout(&error) && timeouts < RESENDS => timeouts += 1,
+                reply => return reply.map(drop).map_err(|error| self.failure(last, &error)),
+            }
+        }
     }
 
     /// Runs the tasks, making each only when there is room for it, until one fails. Results come in no order.

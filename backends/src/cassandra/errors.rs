@@ -26,6 +26,10 @@ pub(crate) fn is_about_a_value(message: &str) -> bool {
         .any(|words| message.contains(words))
 }
 
+pub(super) fn is_write_timeout(error: &ExecutionError) -> bool {
+    matches!(error, ExecutionError::LastAttemptError(RequestAttemptError::DbError(DbError::WriteTimeout { .. }, _)))
+}
+
 pub(super) fn in_connecting(error: NewSessionError) -> Error {
     match error {
         NewSessionError::MetadataError(MetadataError::ConnectionPoolError(error)) => in_pool(&error),
