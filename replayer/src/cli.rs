@@ -70,11 +70,12 @@ pub(crate) struct Common {
 
     /// Only this type of object, instead of the config's `object_types` (repeats)
     #[arg(short = 't', long = "type", value_name = "TYPE", global = true, value_parser = object_type())]
-    #[arg(env = "SWH_STORAGE_REPLAY_OBJECT_TYPES", value_delimiter = ' ')]
+    #[arg(env = "SWH_STORAGE_REPLAY_OBJECT_TYPES", value_delimiter = ' ', display_order = 101)]
     pub types: Vec<ObjectType>,
 
     /// Objects to store despite a wrong id, one `SWHID,computed id` a line
     #[arg(short = 'X', long, value_name = "FILE", global = true, env = "SWH_STORAGE_REPLAY_INVALID_HASHES_FILE")]
+    #[arg(display_order = 102)]
     pub known_mismatched_hashes: Option<PathBuf>,
 }
 

@@ -17,7 +17,7 @@ const VARIABLES: [&str; 3] = ["SWH_STORAGE_CONFIG_FILE", "SWH_CONFIG_FILE", "SWH
 #[derive(Args, Clone)]
 pub(crate) struct Source {
     /// The config file [env: SWH_CONFIG_FILENAME]
-    #[arg(short = 'C', long, value_name = "FILE", global = true)]
+    #[arg(short = 'C', long, value_name = "FILE", global = true, display_order = 100)]
     config_file: Option<PathBuf>,
 
     /// Set a config entry, such as `journal_client.on_eof=stop` (repeats) [env: SWH_OPTIONS]

@@ -20,6 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// The same at brokers that do answer, and may be electing a leader or loading the group.
 const PATIENCE_WHEN_UP: Duration = Duration::from_secs(12);
 const PAUSE: Duration = Duration::from_millis(200);
+const STOPPED_ANSWERING: &str = "Some broker answered: another may be down or overloaded. Try again later.";
 
 pub(crate) struct Group {
     pub name: String,
@@ -79,8 +80,11 @@ impl Group {
                     std::thread::sleep(PAUSE)
                 }
                 result => {
-                    self.is_up.store(result.is_ok(), Ordering::Relaxed);
-                    return result;
+                    let was_up = self.is_up.swap(result.is_ok(), Ordering::Relaxed);
+                    return result.map_err(|error| match error.kind() {
+                        ErrorKind::Outage if was_up => error.with_remedy(STOPPED_ANSWERING),
+                        _ => error,
+                    });
                 }
             }
         }

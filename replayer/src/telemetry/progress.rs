@@ -27,6 +27,8 @@ pub(super) async fn show(tally: Arc<Tally>) {
     let on_terminal = !BARS.is_hidden();
     let mut history = VecDeque::from([(Instant::now(), BTreeMap::new())]);
     let mut bars = BTreeMap::new();
+    // The echo of Ctrl-C moves the cursor a line down, which leaves the top line behind. So that one is blank.
+    let margin = BARS.add(ProgressBar::hidden().with_style(style(" ")));
     loop {
         sleep(if on_terminal { BAR_INTERVAL } else { LINE_INTERVAL }).await;
         let (now, rows) = (Instant::now(), tally.rows());
@@ -38,8 +40,9 @@ pub(super) async fn show(tally: Arc<Tally>) {
             (counts.handled() - earlier.handled()) as f64 / (now - *then).as_secs_f64()
         };
         if on_terminal {
+            margin.tick();
             for (name, counts) in &rows {
-                let place = bars.range(..name.clone()).count();
+                let place = 1 + bars.range(..name.clone()).count();
                 let bar = bars.entry(name.clone()).or_insert_with(|| BARS.insert(place, new_bar(name)));
                 draw(bar, counts, rate(counts, &earlier.get(name).copied().unwrap_or_default()));
             }
@@ -52,22 +55,25 @@ pub(super) async fn show(tally: Arc<Tally>) {
 }
 
 fn new_bar(name: &str) -> ProgressBar {
-    let style = ProgressStyle::with_template("{prefix:22!} {wide_bar:.cyan/blue} {msg}")
-        .unwrap_or(ProgressStyle::default_bar());
-    ProgressBar::hidden().with_style(style).with_prefix(text::harmless(name).into_owned())
+    ProgressBar::hidden().with_prefix(text::harmless(name).into_owned())
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).unwrap_or(ProgressStyle::default_bar())
 }
 
 fn draw(bar: &ProgressBar, counts: &Counts, rate: f64) {
-    let lag = counts.lag.map_or_else(String::new, |lag| format!("lag {}", text::count(lag)));
-    let left = counts.lag.and_then(|lag| text::time_left(lag, rate)).unwrap_or_default();
-    // A bar of no length is full, which is right for a log that was read to its end and wrong for an unknown one.
-    bar.set_length(counts.lag.map_or(u64::MAX, |lag| counts.handled() + lag));
+    let so_far = format!("{:>13} {:>7}/s", text::count(counts.handled()), text::count(rate as u64));
+    // Without a known end, as in a stream file, there is nothing for a bar to show.
+    let Some(lag) = counts.lag else {
+        bar.set_style(style("{prefix:22!} {msg}"));
+        return bar.set_message(so_far);
+    };
+    bar.set_style(style("{prefix:22!} {wide_bar:.cyan/blue} {msg}"));
+    bar.set_length(counts.handled() + lag);
     bar.set_position(counts.handled());
-    bar.set_message(format!(
-        "{:>11} {:>7}/s {lag:>17} {left:>4}",
-        text::count(counts.handled()),
-        text::count(rate as u64)
-    ));
+    let (left, lag) = (text::time_left(lag, rate).unwrap_or_default(), format!("lag {}", text::count(lag)));
+    bar.set_message(format!("{so_far} {lag:>18} {left:>4}"));
 }
 
 fn line(tally: &Tally, total: &Counts, rate: f64) -> String {

@@ -13,8 +13,9 @@ use crate::storm::Spout;
 
 #[derive(Args)]
 #[group(id = "storm")]
+#[command(after_help = "--zookeeper, --root, --id and --missing replace the keys of `replayer.storm`.")]
 pub(super) struct Options {
-    /// The servers, separated by commas [default: `replayer.storm`, as for the next three]
+    /// The servers, separated by commas
     #[arg(long, value_name = "HOST:PORT")]
     zookeeper: Option<String>,
 

@@ -30,11 +30,11 @@ pub(crate) struct Options {
     action: Action,
 
     /// This group, instead of the config's
-    #[arg(short, long, global = true, value_name = "GROUP", alias = "group")]
+    #[arg(short, long, global = true, value_name = "GROUP", alias = "group", display_order = 90)]
     group_id: Option<String>,
 
     /// These brokers, instead of the config's. With --group-id, no config is needed
-    #[arg(long, global = true, value_name = "HOST:PORT")]
+    #[arg(long, global = true, value_name = "HOST:PORT", display_order = 91)]
     brokers: Option<String>,
 }
 
