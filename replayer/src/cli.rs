@@ -18,6 +18,7 @@ Examples:
   replay -C replayer-config.yml -o journal_client.on_eof=stop
                                                      Stop at the journal's end
   replay -C replayer-config.yml status --watch       Watch the lag
+  replay -C mirror.yml mirror                        Copy topics to another Kafka cluster
 
 Exit codes: 0 done or stopped by a signal, 1 failure, 2 bad usage or config.";
 

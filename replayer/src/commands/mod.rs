@@ -3,6 +3,7 @@
 mod check;
 mod completions;
 mod journal_group;
+mod mirror;
 mod offsets;
 mod replay;
 mod status;
@@ -17,10 +18,12 @@ use crate::cli::Cli;
 pub(crate) enum Command {
     /// Print the settings in effect, and try every server
     Check(check::Options),
-    /// Show the group's lag, members and failures
+    /// Show the lag, members and failures of the group, or of each mirror link
     Status(status::Options),
     /// Show, export, import or move the group's offsets
     Offsets(offsets::Options),
+    /// Copy topics and group offsets from one Kafka cluster to another
+    Mirror(mirror::Options),
     /// Print the completions for a shell
     Completions(completions::Options),
 }
@@ -33,6 +36,7 @@ pub(crate) async fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Check(options) => check::run(&cli.common, &options).await,
         Command::Status(options) => status::run(&cli.common, &options).await,
         Command::Offsets(options) => offsets::run(&cli.common, options).await,
+        Command::Mirror(options) => mirror::run(&cli.common, &options).await,
         Command::Completions(options) => completions::run(&options),
     }
 }

@@ -41,6 +41,10 @@ impl Config {
         ReplayerConfig::read(self.top_level("replayer")?.section("replayer")?)
     }
 
+    pub(crate) fn has(&self, section: &str) -> bool {
+        self.root.get(section).is_some_and(|node| *node != Node::Null)
+    }
+
     /// A section that the command cannot do without.
     pub(crate) fn section<T: FromSetting>(&self, name: &'static str) -> Result<T, ConfigError> {
         self.top_level(name)?.required(name)

@@ -131,10 +131,14 @@ impl Group {
         }
     }
 
-    /// Commits in one request. The brokers refuse it if the group has members, so none can join unnoticed.
     pub(crate) fn commit(&self, offsets: &Offsets) -> Result<(), Error> {
-        self.ask(|cluster| {
-            let accepted = cluster.ask(|client, _| {
+        if self.commit_if_stopped(offsets)? { Ok(()) } else { Err(self.is_running("members")) }
+    }
+
+    /// Commits in one request. The brokers refuse it if the group has members, so none can join unnoticed.
+    pub(crate) fn commit_if_stopped(&self, offsets: &Offsets) -> Result<bool, Error> {
+        let accepted = self.ask(|cluster| {
+            cluster.ask(|client, _| {
                 let list = native_list(offsets.iter().map(|(partition, it)| (partition, Offset::Offset(*it))))?;
                 client.commit(&list, CommitMode::Sync).map(|()| true).or_else(|error| {
                     match error.rdkafka_error_code() {
@@ -142,14 +146,16 @@ impl Group {
                         _ => Err(error),
                     }
                 })
-            });
-            if accepted? { Ok(()) } else { Err(self.is_running("members")) }
+            })
         })?;
+        if !accepted {
+            return Ok(false);
+        }
         // librdkafka calls a commit done if any one partition of it is.
         let partitions: Vec<Partition> = offsets.keys().cloned().collect();
         let committed = self.ask(|cluster| cluster.committed(&partitions))?;
         match partitions.iter().find(|it| committed.get(it) != offsets.get(it)) {
-            None => Ok(()),
+            None => Ok(true),
             Some(partition) => Err(Error::setup(
                 format!("{partition}: the group does not have the new offset"),
                 "Check that no worker has started and that this user may read the topic, and run again.",

@@ -63,6 +63,10 @@ pub(crate) struct LinkChoice {
 }
 
 impl LinkChoice {
+    pub(crate) fn is_made(&self) -> bool {
+        !self.names.is_empty()
+    }
+
     /// The links named, or all.
     pub(crate) fn among(&self, config: MirrorConfig) -> Result<Vec<Link>, Usage> {
         let mut links = config.links;
@@ -147,6 +151,22 @@ impl FromSetting for Registry {
 }
 
 impl Link {
+    /// Its settings in effect, a line each, secrets hidden.
+    pub(crate) fn describe(&self) -> Vec<String> {
+        let site = |role, Site { properties, registry, .. }: &Site| {
+            let registry = registry.as_ref().map(|it| format!(" registry={}", it.url)).unwrap_or_default();
+            format!("  {role}: {properties}{registry}")
+        };
+        vec![
+            format!("link {self}"),
+            site("source", &self.source),
+            site("target", &self.target),
+            format!("  topics: {}", self.topics),
+            format!("  groups: {}", self.groups),
+            format!("  merge: {}", self.merge),
+        ]
+    }
+
     fn read(mut keys: Section, sites: &[Site]) -> Result<Self, ConfigError> {
         let mut site = |key| {
             let setting: Setting = keys.required(key)?;

@@ -1,5 +1,7 @@
 //! Which topics and groups a link takes, and what it calls them on the target. Pure.
 
+use std::fmt;
+
 use super::patterns::Patterns;
 
 /// Starts the names of our own groups.
@@ -89,6 +91,14 @@ impl Naming {
             Kind::Topic if !is_plain(name) => Some("Kafka allows only A-Z, a-z, 0-9, `.`, `_` and `-`"),
             Kind::Topic => matches!(name, "." | "..").then_some("Kafka allows neither `.` nor `..`"),
         }
+    }
+}
+
+impl fmt::Display for Naming {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { include, exclude, transform: it, .. } = self;
+        let Transform { remove_prefix, remove_suffix, add_prefix, add_suffix } = it;
+        write!(f, "{remove_prefix}<name>{remove_suffix} -> {add_prefix}<name>{add_suffix}, of {include} less {exclude}")
     }
 }
 

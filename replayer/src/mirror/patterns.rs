@@ -1,5 +1,7 @@
 //! Regular expressions that match whole names. Pure.
 
+use std::fmt;
+
 use regex::Regex;
 use replay_backends::settings::{ConfigError, FromSetting, Setting};
 
@@ -14,6 +16,13 @@ impl Patterns {
 
     pub(super) fn parse(list: &str) -> Result<Self, String> {
         split(list).into_iter().map(whole_name).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl fmt::Display for Patterns {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let as_written = self.0.iter().filter_map(|it| it.as_str().strip_prefix("^(?:")?.strip_suffix(")$"));
+        write!(f, "[{}]", as_written.collect::<Vec<_>>().join(", "))
     }
 }
 

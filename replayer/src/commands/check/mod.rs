@@ -1,19 +1,21 @@
 //! `replay check`: would a worker run on this config?
 
 mod findings;
+mod links;
 mod servers;
 mod settings;
 
 use std::fmt::Display;
 
 use clap::Args;
-use futures::future::OptionFuture;
+use futures::future::{OptionFuture, try_join_all};
 use replay_backends::StorageConfig;
 
 use super::{blocking, say};
 use crate::cli::Common;
 use crate::config::{Config, JournalConfig, ReplayerConfig};
 use crate::exit::Usage;
+use crate::mirror::{Link, LinkChoice};
 use crate::telemetry::text::plural;
 use findings::{Finding, Settings, Verdict};
 
@@ -27,11 +29,14 @@ pub(crate) struct Options {
     /// Print JSON
     #[arg(long)]
     json: bool,
+
+    #[command(flatten)]
+    links: LinkChoice,
 }
 
 pub(super) async fn run(common: &Common, options: &Options) -> anyhow::Result<()> {
     let mut findings = Vec::new();
-    let sections = Sections::read(&common.source.load()?, common, &mut findings);
+    let sections = Sections::read(&common.source.load()?, common, &options.links, &mut findings);
     let config_is_wrong = !findings.is_empty();
     if !config_is_wrong {
         findings.push(Finding::new("config", Verdict::Ok, "every key is understood"));
@@ -63,14 +68,22 @@ struct Sections {
     storage: Option<StorageConfig>,
     journal: Option<JournalConfig>,
     replayer: Option<ReplayerConfig>,
+    links: Option<Vec<Link>>,
+    /// False for a file that only mirrors.
+    replays: bool,
 }
 
 impl Sections {
-    fn read(config: &Config, common: &Common, problems: &mut Vec<Finding>) -> Self {
+    fn read(config: &Config, common: &Common, links: &LinkChoice, problems: &mut Vec<Finding>) -> Self {
+        let mirrors = config.has("mirror") || links.is_made();
+        let replays = !mirrors || config.has("journal_client") || config.has("storage");
+        let chosen_links = || anyhow::Ok(links.among(config.section("mirror")?)?);
         let sections = Self {
-            journal: noting(config.journal(&common.types), problems),
-            storage: noting(config.storage(), problems),
+            journal: replays.then(|| noting(config.journal(&common.types), problems)).flatten(),
+            storage: replays.then(|| noting(config.storage(), problems)).flatten(),
             replayer: noting(config.replayer(), problems),
+            links: mirrors.then(|| noting(chosen_links(), problems)).flatten(),
+            replays,
         };
         if let (Some(journal), Some(replayer)) = (&sections.journal, &sections.replayer) {
             noting(super::replay::judge(common, journal, replayer), problems);
@@ -85,20 +98,24 @@ impl Sections {
         let sections = [
             self.journal.as_ref().map(|journal| settings::of_journal(journal, replayer)),
             self.storage.as_ref().map(settings::of_storage),
-            self.replayer.as_ref().map(|replayer| settings::of_replayer(replayer, check_ids)),
+            self.replayer.as_ref().filter(|_| self.replays).map(|replayer| settings::of_replayer(replayer, check_ids)),
+            self.links.as_deref().map(links::settings),
         ];
         sections.into_iter().flatten().collect()
     }
 
     async fn try_servers(self) -> anyhow::Result<Vec<Finding>> {
-        let Self { storage, journal, replayer } = self;
+        let Self { storage, journal, replayer, links, replays } = self;
         let for_journal = replayer.clone().unwrap_or_default();
-        let (journal, storage, redis) = tokio::join!(
+        let memory_limit = for_journal.memory_limit;
+        let try_link = |link| blocking(move || Ok(links::try_out(link, memory_limit)));
+        let (journal, storage, redis, links) = tokio::join!(
             blocking(move || Ok(journal.map(|journal| servers::journal(&journal, &for_journal)))),
             OptionFuture::from(storage.as_ref().map(servers::storage)),
-            OptionFuture::from(replayer.as_ref().map(servers::redis)),
+            OptionFuture::from(replayer.as_ref().filter(|_| replays).map(servers::redis)),
+            try_join_all(links.into_iter().flatten().map(try_link)),
         );
-        Ok(journal?.into_iter().chain(storage).flatten().chain(redis).collect())
+        Ok(journal?.into_iter().chain(storage).chain(links?).flatten().chain(redis).collect())
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod failures;
 mod gather;
+mod links;
 mod report;
 mod view;
 
@@ -13,9 +14,11 @@ use console::Term;
 use replay_backends::{Error, ErrorKind};
 
 use crate::cli::Common;
+use crate::mirror::LinkChoice;
 use crate::signals;
 use gather::Gatherer;
-use report::{History, Report};
+use links::Links;
+use report::History;
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -28,46 +31,60 @@ pub(crate) struct Options {
     /// Keep looking, and add rates and the time left
     #[arg(short, long)]
     watch: bool,
+
+    #[command(flatten)]
+    links: LinkChoice,
 }
 
 pub(super) async fn run(common: &Common, options: &Options) -> anyhow::Result<()> {
     let config = common.source.load()?;
+    if options.links.is_made() || (config.has("mirror") && !config.has("journal_client")) {
+        let mut links = Links::open(options.links.among(config.section("mirror")?)?, config.replayer()?.memory_limit)?;
+        return show(options, async |width| {
+            let reports = links.gather().await?;
+            Ok(if options.json { links::as_json(&reports) } else { links::render(&reports, width) })
+        })
+        .await;
+    }
     let mut gatherer = Gatherer::open(&config.journal(&common.types)?, &config.replayer()?).await?;
+    let mut history = History::default();
+    show(options, async |width| {
+        let mut report = gatherer.gather().await?;
+        history.add(&mut report, Instant::now());
+        Ok(if options.json { serde_json::to_string(&report)? } else { view::render(&report, "type", width) })
+    })
+    .await
+}
+
+/// `report` gives the next text, for a terminal of that width.
+async fn show(options: &Options, mut report: impl AsyncFnMut(usize) -> anyhow::Result<String>) -> anyhow::Result<()> {
+    let mut print_next = async || anyhow::Ok(print(&report(Term::stdout().size().1.into()).await?, options)?);
     if !options.watch {
-        return Ok(print(&gatherer.gather().await?, options)?);
+        return print_next().await;
     }
     tokio::select! {
-        result = watch(gatherer, options) => result,
+        result = watch(print_next) => result,
         result = signals::stopped() => Ok(result?),
     }
 }
 
-async fn watch(mut gatherer: Gatherer, options: &Options) -> anyhow::Result<()> {
-    let mut history = History::default();
+async fn watch(mut print_next: impl AsyncFnMut() -> anyhow::Result<()>) -> anyhow::Result<()> {
     loop {
-        match gatherer.gather().await {
-            Ok(mut report) => {
-                history.add(&mut report, Instant::now());
-                print(&report, options)?;
-            }
+        match print_next().await {
             Err(error) if error.downcast_ref::<Error>().is_some_and(|it| it.kind() == ErrorKind::Outage) => {
                 tracing::warn!("no new report, trying again: {error:#}");
             }
-            Err(error) => return Err(error),
+            result => result?,
         }
         tokio::time::sleep(WATCH_INTERVAL).await;
     }
 }
 
-fn print(report: &Report, options: &Options) -> io::Result<()> {
-    if options.json {
-        return writeln!(io::stdout(), "{}", serde_json::to_string(report)?);
-    }
-    let terminal = Term::stdout();
-    let shown = view::render(report, "type", terminal.size().1.into());
-    if options.watch && terminal.is_term() {
+fn print(shown: &str, options: &Options) -> io::Result<()> {
+    let (terminal, replaces_the_last) = (Term::stdout(), options.watch && !options.json);
+    if replaces_the_last && terminal.is_term() {
         terminal.clear_screen()?;
     }
-    let gap = if options.watch && !terminal.is_term() { "\n" } else { "" };
+    let gap = if replaces_the_last && !terminal.is_term() { "\n" } else { "" };
     writeln!(io::stdout(), "{shown}{gap}")
 }

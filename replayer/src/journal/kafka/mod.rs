@@ -28,7 +28,7 @@ use crate::telemetry::Statsd;
 use member::Member;
 use shared::Shared;
 
-pub(crate) use settings::consumer_properties;
+pub(crate) use settings::{bound_fetches, consumer_properties, keep_offsets_ours};
 pub(crate) use topics::{Subscription, Wanted};
 
 pub(crate) struct KafkaJournal {

@@ -33,7 +33,7 @@ pub(crate) fn consumer_properties(
     properties
 }
 
-fn keep_offsets_ours(properties: &mut Properties) {
+pub(crate) fn keep_offsets_ours(properties: &mut Properties) {
     for alias in
         ["auto.commit.enable", "topic.auto.commit.enable", "topic.enable.auto.commit", "topic.auto.offset.reset"]
     {
@@ -61,7 +61,7 @@ fn set_membership(properties: &mut Properties, instance_id: Option<String>) {
 
 /// A fetch is decompressed whole, and directories can shrink fiftyfold, so fetches stay small. Brokers always send
 /// their first batch entire, so only `receive.message.max.bytes` has to allow for large messages.
-fn bound_fetches(properties: &mut Properties, memory_limit: u64) {
+pub(crate) fn bound_fetches(properties: &mut Properties, memory_limit: u64) {
     let largest_message = properties.remove("message.max.bytes").and_then(|bytes| bytes.parse().ok()).unwrap_or(0);
     let receive =
         ((largest_message.max(LARGEST_MESSAGE as u64) + RESPONSE_OVERHEAD) * ZSTD_GROWTH).min(LARGEST_RESPONSE);

@@ -1,0 +1,166 @@
+//! Gives each copy its claim, and then its topic, partitions and settings.
+
+use replay_backends::Error;
+
+use super::plan::{Pair, View};
+use super::survey::Survey;
+use crate::mirror::claims::{self, Claim, TopicSettings};
+use crate::mirror::cluster::{Admin, Described, Sides};
+use crate::mirror::outage;
+
+/// These describe a cluster and not its data, or would change or refuse the records' timestamps.
+const NOT_FOLLOWED: [&str; 7] = [
+    "follower.replication.throttled.replicas",
+    "leader.replication.throttled.replicas",
+    "message.timestamp.before.max.ms",
+    "message.timestamp.difference.max.ms",
+    "message.timestamp.type",
+    "min.insync.replicas",
+    "unclean.leader.election.enable",
+];
+/// A claim that still has no topic after this long is of one that was deleted.
+const ABANDONED_AFTER_MS: i64 = 60_000;
+/// Kafka's default.
+const USUAL_LARGEST_BATCH: u64 = 1 << 20;
+
+#[derive(Default)]
+pub(super) struct Provided {
+    /// Whether the survey is out of date now.
+    pub changed: bool,
+    pub problems: Vec<String>,
+    pub largest_batch: u64,
+}
+
+pub(super) fn provide(sides: &Sides, survey: &Survey, merge: bool) -> Result<Provided, Error> {
+    let mut provided = Provided::default();
+    // A topic is listed without partitions while it is being made or deleted.
+    let pairs: Vec<&Pair> =
+        survey.pairs().filter(|pair| pair.source_partitions > 0 && pair.target_partitions != Some(0)).collect();
+    if pairs.is_empty() {
+        return Ok(provided);
+    }
+    let originals = Admin::new(&sides.source)?.describe(&pairs.iter().map(|it| &*it.source).collect::<Vec<_>>())?;
+    let admin = Admin::new(&sides.target)?;
+    let copies = admin.describe(&pairs.iter().map(|it| &*it.target).collect::<Vec<_>>())?;
+    provided.largest_batch = copies.values().filter_map(|it| it.largest_batch).min().unwrap_or(USUAL_LARGEST_BATCH);
+
+    let now = chrono::Utc::now().timestamp_millis();
+    let (mut claims, mut writes) = (Vec::new(), Vec::new());
+    for pair in &pairs {
+        let mut claim = claim_for(pair, &survey.target, merge, now);
+        if let Some(original) = originals.get(&pair.source) {
+            provided.follow(&admin, pair, original, copies.get(&pair.target), &mut claim)?;
+        }
+        let abandoned = |it: &&Claim| !pair.copy_exists() && is_abandoned(it, now) && it.key() != claim.key();
+        writes.extend(survey.target.claims.on(&pair.target).into_iter().filter(abandoned).map(|it| (it.key(), None)));
+        if pair.claim.as_ref() != Some(&claim) {
+            writes.push((claim.key(), Some(claim.clone())));
+        }
+        claims.push(claim);
+    }
+    if !writes.is_empty() {
+        create_claims_topic(&admin, &survey.target)?;
+        admin.write_claims(&writes)?;
+        provided.changed = true;
+    }
+    for (pair, claim) in pairs.into_iter().zip(claims) {
+        provided.make_room(&admin, pair, &claim)?;
+    }
+    Ok(provided)
+}
+
+impl Provided {
+    /// Brings the source's settings into the claim, once the copy has them or if it is still to be made.
+    fn follow(
+        &mut self,
+        admin: &Admin<'_>,
+        pair: &Pair,
+        original: &Described,
+        copy: Option<&Described>,
+        claim: &mut Claim,
+    ) -> Result<(), Error> {
+        let mut wanted = original.settings.clone();
+        wanted.retain(|name, _| !NOT_FOLLOWED.contains(&name.as_str()));
+        if pair.copy_exists() {
+            // A merged topic has no single source to follow.
+            let Some(copy) = copy.filter(|_| !pair.is_merged) else { return Ok(()) };
+            let settings = with_changes(&copy.settings, &claim.settings, &wanted);
+            if settings != copy.settings
+                && let Err(code) = admin.alter(&pair.target, &settings)?
+            {
+                self.problems
+                    .push(format!("{} lacks the settings of its source: {code}. Set them by hand.", pair.target));
+                return Ok(());
+            }
+        }
+        claim.settings = wanted;
+        Ok(())
+    }
+
+    fn make_room(&mut self, admin: &Admin<'_>, pair: &Pair, claim: &Claim) -> Result<(), Error> {
+        let (topic, partitions) = (&pair.target, pair.source_partitions);
+        let answer = match pair.target_partitions {
+            None => admin.create(topic, partitions, &claim.settings)?,
+            Some(existing) if existing < partitions => admin.grow(topic, partitions)?,
+            Some(_) => return Ok(()),
+        };
+        match answer {
+            Ok(()) => self.changed = true,
+            Err(code) => self.problems.push(format!(
+                "topic {} is not copied in full: the target refuses to make {topic} with {partitions} partitions: \
+                 {code}. Make it so by hand.",
+                pair.source
+            )),
+        }
+        Ok(())
+    }
+}
+
+fn create_claims_topic(admin: &Admin<'_>, target: &View) -> Result<(), Error> {
+    if target.topics.contains_key(claims::TOPIC) {
+        return Ok(());
+    }
+    let compacted = TopicSettings::from([("cleanup.policy".into(), "compact".into())]);
+    admin.create(claims::TOPIC, 1, &compacted)?.map_err(|code| {
+        outage(format!(
+            "cannot create {} on the target: {code}; create it with one partition and `cleanup.policy=compact`",
+            claims::TOPIC
+        ))
+    })
+}
+
+fn claim_for(pair: &Pair, target: &View, merge: bool, now: i64) -> Claim {
+    let kept = pair.claim.clone().filter(|claim| pair.copy_exists() || !is_abandoned(claim, now));
+    let kept = kept.unwrap_or_else(|| Claim { claimed_at: now, ..Claim::default() });
+    let since = match pair.claim {
+        _ if !pair.copy_exists() => Vec::new(),
+        Some(_) => kept.since.clone(),
+        None => target.filled.get(&pair.target).cloned().unwrap_or_default(),
+    };
+    let (topic, source_topic, route) = (pair.target.clone(), pair.source.clone(), pair.route.clone());
+    Claim { version: claims::VERSION, topic, source_topic, route, merge, since, ..kept }
+}
+
+fn is_abandoned(claim: &Claim, now: i64) -> bool {
+    now.saturating_sub(claim.claimed_at) > ABANDONED_AFTER_MS
+}
+
+/// Applies what has changed on the source, so that what an operator has set on the copy stays.
+fn with_changes(copy: &TopicSettings, before: &TopicSettings, now: &TopicSettings) -> TopicSettings {
+    let mut settings = copy.clone();
+    settings.retain(|name, _| now.contains_key(name) || !before.contains_key(name));
+    let changed = now.iter().filter(|(name, value)| before.get(*name) != Some(value));
+    settings.extend(changed.map(|(name, value)| (name.clone(), value.clone())));
+    settings
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_changed_on_the_source_changes_on_the_copy() {
+        let of = |text: &str| text.split(' ').map(|it| (it[..1].to_owned(), it[1..].to_owned())).collect();
+        assert_eq!(with_changes(&of("a9 b1 c1 d9"), &of("a1 b1 c1"), &of("a1 b2 e1")), of("a9 b2 d9 e1"));
+    }
+}
