@@ -10,6 +10,7 @@ from .distance import distance
 from .following import following
 from .growth import growth
 from .huge_directory import huge_directory
+from .mirroring import mirroring
 from .second_pass import second_pass
 from .throughput import throughput
 
@@ -22,4 +23,5 @@ CASES: dict[str, Callable[[Lab], Iterable[Row]]] = {
     "following": following,
     "backlog": backlog,
     "huge-directory": huge_directory,
+    "mirroring": mirroring,
 }
