@@ -19,6 +19,7 @@ Examples:
                                                      Stop at the journal's end
   replay -C replayer-config.yml status --watch       Watch the lag
   replay -C mirror.yml mirror                        Copy topics to another Kafka cluster
+  replay -C mirror.yml schemas export -o schemas.zip Save a link's schemas
 
 Exit codes: 0 done or stopped by a signal, 1 failure, 2 bad usage or config.";
 

@@ -10,6 +10,7 @@ mod journal;
 mod kafka;
 mod mirror;
 mod pipeline;
+mod schemas;
 mod signals;
 #[cfg(test)]
 mod simulation;

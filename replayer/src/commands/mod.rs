@@ -6,6 +6,7 @@ mod journal_group;
 mod mirror;
 mod offsets;
 mod replay;
+mod schemas;
 mod status;
 
 use std::io::{self, Write};
@@ -24,6 +25,8 @@ pub(crate) enum Command {
     Offsets(offsets::Options),
     /// Copy topics and group offsets from one Kafka cluster to another
     Mirror(mirror::Options),
+    /// Take a mirror link's schemas along: proxy, export, import
+    Schemas(schemas::Options),
     /// Print the completions for a shell
     Completions(completions::Options),
 }
@@ -37,6 +40,7 @@ pub(crate) async fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Status(options) => status::run(&cli.common, &options).await,
         Command::Offsets(options) => offsets::run(&cli.common, options).await,
         Command::Mirror(options) => mirror::run(&cli.common, &options).await,
+        Command::Schemas(options) => schemas::run(&cli.common, options).await,
         Command::Completions(options) => completions::run(&options),
     }
 }

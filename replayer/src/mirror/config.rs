@@ -29,6 +29,8 @@ pub(crate) struct Link {
     /// Whether a copy may share its topic with records from elsewhere.
     pub merge: bool,
     pub schemas: Schemas,
+    /// The subjects to take beside those of its topics.
+    pub subjects: Patterns,
 }
 
 /// An entry of `clusters`.
@@ -197,7 +199,8 @@ impl Link {
         let modes = [("inactive", Schemas::Inactive), ("proxied", Schemas::Proxied), ("read-only", Schemas::ReadOnly)];
         let schemas = keys.optional::<Setting>("schemas")?.map_or(Ok(Schemas::Inactive), |it| it.one_of(&modes))?;
         let merge = keys.or_default("merge")?;
-        keys.finish().map(|()| Self { source, target, topics, groups, merge, schemas })
+        let subjects = keys.or_default("subjects")?;
+        keys.finish().map(|()| Self { source, target, topics, groups, merge, schemas, subjects })
     }
 }
 

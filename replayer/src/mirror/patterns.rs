@@ -7,10 +7,10 @@ use replay_backends::settings::{ConfigError, FromSetting, Setting};
 
 /// A name matches if any one pattern matches all of it. The default matches nothing.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Patterns(Vec<Regex>);
+pub(crate) struct Patterns(Vec<Regex>);
 
 impl Patterns {
-    pub(super) fn matches(&self, name: &str) -> bool {
+    pub(crate) fn matches(&self, name: &str) -> bool {
         self.0.iter().any(|pattern| pattern.is_match(name))
     }
 
