@@ -5,8 +5,6 @@
 //! threads: [`topics`] decides what is copied and prepares the target, [`copying`] moves records in transactions, and
 //! [`groups`] translates the commits of consumers.
 
-#![allow(dead_code)]
-
 mod claims;
 mod cluster;
 mod config;
@@ -21,12 +19,10 @@ mod topics;
 
 use replay_backends::{Error, ErrorKind};
 
-#[allow(unused_imports)]
 pub(crate) use config::{Link, LinkChoice, MirrorConfig, Registry, Schemas, Site};
 pub(crate) use inspection::{Inspector, Outcome};
 pub(crate) use job::Job;
-#[allow(unused_imports)]
-pub(crate) use names::{Naming, Skip};
+pub(crate) use names::Skip;
 
 /// The blocking loops that run a link, each of which returns once the job is stopped. Only the first has work to finish.
 pub(crate) const THREADS: [Thread; 3] = [copying::run, topics::run, groups::run];
