@@ -114,12 +114,17 @@ impl Cluster {
         if suspects.is_empty() {
             return Ok(suspects);
         }
+        Ok(past(&self.written_ends(&suspects)?))
+    }
+
+    /// Where each log ends, open transactions included.
+    pub(crate) fn written_ends(&self, partitions: &[Partition]) -> Result<Offsets, Error> {
         let view = self.uncommitted_view.get_or_init(|| {
             let mut properties = self.properties.clone();
             properties.set("isolation.level", "read_uncommitted");
             outsider(&properties, &self.group)
         });
-        Ok(past(&self.look_up(view.as_ref().map_err(Error::clone)?, &suspects, Offset::End)?))
+        self.look_up(view.as_ref().map_err(Error::clone)?, partitions, Offset::End)
     }
 
     /// Creates those that do not exist. `-1` partitions or replicas is the brokers' default.

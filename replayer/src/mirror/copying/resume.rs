@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use replay_backends::Error;
 
 use crate::config::StartAt;
-use crate::kafka::{Cluster, Offsets, Partition, Position};
+use crate::kafka::{Offsets, Partition, Position};
 use crate::mirror::cluster::{Side, Sides};
 use crate::mirror::job::Job;
 use crate::mirror::topics::Lane;
@@ -101,9 +101,7 @@ fn settled_extents(target: &Side, lanes: &[&Lane]) -> Result<Vec<Range<i64>>, Er
         return Ok(Vec::new());
     }
     let partitions: Vec<Partition> = lanes.iter().map(|lane| lane.target.clone()).collect();
-    let mut properties = target.properties.clone();
-    properties.set("isolation.level", "read_uncommitted");
-    let written = Cluster::new(&properties, &target.group)?.ends(&partitions)?;
+    let written = target.cluster.written_ends(&partitions)?;
     let deadline = Instant::now() + SETTLING;
     loop {
         let extents = target.extents(&partitions)?;
