@@ -124,7 +124,10 @@ impl Cluster {
             properties.set("isolation.level", "read_uncommitted");
             outsider(&properties, &self.group)
         });
-        self.look_up(view.as_ref().map_err(Error::clone)?, partitions, Offset::End)
+        let view = view.as_ref().map_err(Error::clone)?;
+        // Nothing else tells this client of partitions that were added since its last question.
+        self.ask_through(view, |view, timeout| view.fetch_metadata(None, timeout))?;
+        self.look_up(view, partitions, Offset::End)
     }
 
     /// Creates those that do not exist. `-1` partitions or replicas is the brokers' default.
