@@ -170,6 +170,11 @@ impl StorageConfig {
         self.layers.iter().filter_map(Layer::trial).chain([("storage", self.backend.trial().boxed())]).collect()
     }
 
+    /// Whether what is stored outlives the process.
+    pub fn is_durable(&self) -> bool {
+        !matches!(self.backend, Backend::Memory | Backend::Noop)
+    }
+
     /// Takes the backend's keys from the `replayer` section, where they stand so that the reference ignores them.
     pub fn read_own_settings(&mut self, replayer: &mut Section) -> Result<(), ConfigError> {
         let extras = cassandra::Extras::read(replayer.section("cassandra")?)?;

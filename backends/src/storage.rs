@@ -27,6 +27,11 @@ pub trait Storage: Send + Sync {
     /// The indexes, ascending, of the objects that are not stored. One that could never be stored is missing.
     async fn missing(&self, batch: &[Entry]) -> Result<Vec<usize>, Error>;
 
+    /// The objects that a layer would keep from the backend. Stores none of them.
+    async fn screen(&self, _batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
+        Ok(Vec::new())
+    }
+
     /// Stores edges of the object graph durably.
     async fn add_references(&self, edges: &[Reference]) -> Result<(), Error>;
 

@@ -6,4 +6,4 @@ mod publisher;
 
 pub use observer::{Observer, client_error};
 pub use properties::Properties;
-pub use publisher::{Destination, Publisher};
+pub use publisher::{Destination, Outgoing, Publisher};

@@ -9,7 +9,7 @@ use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer};
-use replay_model::Object;
+use replay_model::{Object, ObjectType, Value};
 
 use super::{Observer, Properties, client_error};
 use crate::{Entry, Error, ErrorKind, Reason, Refusal};
@@ -17,12 +17,15 @@ use crate::{Entry, Error, ErrorKind, Reason, Refusal};
 /// How often a waiting call looks whether the brokers have turned us away, or the queue has room again.
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
+const PRIVILEGED: &str = "_privileged";
 
 /// Where and how a [`Publisher`] publishes.
 #[derive(Clone, Debug)]
 pub struct Destination {
     pub properties: Properties,
     pub prefix: String,
+    /// Follows the type in a topic's name.
+    pub suffix: String,
     /// Whether revisions and releases go intact to the privileged topics, and anonymised to the ordinary ones.
     pub anonymize: bool,
     /// How long a call waits for its acknowledgements.
@@ -32,20 +35,34 @@ pub struct Destination {
 impl Destination {
     pub const DEFAULT_FLUSH_TIMEOUT: Duration = Duration::from_secs(120);
 
-    fn messages(&self, object: &Object) -> Vec<Message> {
-        let message = |suffix, object: &Object| {
+    /// The topics that objects of this type go to, the one that may have people's names first.
+    pub fn topics(&self, object_type: ObjectType) -> Vec<String> {
+        let has_persons = matches!(object_type, ObjectType::Revision | ObjectType::Release);
+        let privileged = (self.anonymize && has_persons).then(|| self.topic(PRIVILEGED, object_type));
+        privileged.into_iter().chain([self.topic("", object_type)]).collect()
+    }
+
+    fn topic(&self, privileged: &str, object_type: ObjectType) -> String {
+        format!("{}{privileged}.{object_type}{}", self.prefix, self.suffix)
+    }
+
+    /// A value that makes no object goes as it is. It cannot be anonymised, and its key is its hash.
+    pub fn message_without_object(&self, object_type: ObjectType, value: &[u8]) -> Outgoing {
+        let mut key = Vec::new();
+        Value::Bin(openssl::sha::sha256(value).to_vec().into()).encode(&mut key);
+        Outgoing { topic: self.topics(object_type).swap_remove(0), key, value: value.to_vec() }
+    }
+
+    pub fn messages(&self, object: &Object) -> Vec<Outgoing> {
+        let message = |privileged, object: &Object| {
             let mut value = Vec::new();
             object.encode_for_journal(&mut value);
-            Message {
-                topic: format!("{}{suffix}.{}", self.prefix, object.object_type()),
-                key: object.kafka_key(),
-                value,
-            }
+            Outgoing { topic: self.topic(privileged, object.object_type()), key: object.kafka_key(), value }
         };
         match self.anonymize.then(|| object.anonymised()).flatten() {
             // It came without its names, and hashing the hashes would tell its persons from the same ones upstream.
             Some(_) if object.is_anonymised() => vec![message("", object)],
-            Some(anonymised) => vec![message("_privileged", object), message("", &anonymised)],
+            Some(anonymised) => vec![message(PRIVILEGED, object), message("", &anonymised)],
             None => vec![message("", object)],
         }
     }
@@ -69,12 +86,13 @@ impl Destination {
 impl fmt::Display for Destination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let anonymised = if self.anonymize { ", anonymised" } else { "" };
-        write!(f, "{}.* on {}{anonymised}", self.prefix, self.properties.brokers())
+        write!(f, "{}.*{} on {}{anonymised}", self.prefix, self.suffix, self.properties.brokers())
     }
 }
 
-struct Message {
-    topic: String,
+/// A message, ready to be sent.
+pub struct Outgoing {
+    pub topic: String,
     key: Vec<u8>,
     value: Vec<u8>,
 }
@@ -98,6 +116,11 @@ impl Publisher {
 
     /// `Ok` promises that the brokers have acknowledged all but the refused objects, which are too large for them.
     pub async fn publish(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
+        self.send_items(&batch.iter().map(|entry| self.destination.messages(entry)).collect::<Vec<_>>()).await
+    }
+
+    /// The same, given the messages of each item.
+    pub async fn send_items(&self, batch: &[Vec<Outgoing>]) -> Result<Vec<Refusal>, Error> {
         let timeout = self.destination.flush_timeout;
         let outcome = tokio::select! {
             outcome = self.publish_all(batch) => outcome,
@@ -138,7 +161,7 @@ impl Publisher {
         }
     }
 
-    async fn publish_all(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
+    async fn publish_all(&self, batch: &[Vec<Outgoing>]) -> Result<Vec<Refusal>, Error> {
         let mut refusals = Vec::new();
         // Brokers refuse a whole request for its size, so only an object that fails alone is at fault.
         for index in self.send(batch).await? {
@@ -151,17 +174,17 @@ impl Publisher {
     }
 
     /// Sends the objects in order, and gives the places of those that failed for size.
-    async fn send(&self, batch: &[Entry]) -> Result<Vec<usize>, Error> {
+    async fn send(&self, batch: &[Vec<Outgoing>]) -> Result<Vec<usize>, Error> {
         let mut deliveries = Vec::with_capacity(batch.len());
-        for (index, entry) in batch.iter().enumerate() {
-            for message in self.destination.messages(entry) {
-                let delivery = self.enqueue(&message).await;
-                let topic = message.topic;
+        for (index, messages) in batch.iter().enumerate() {
+            for message in messages {
+                let delivery = self.enqueue(message).await;
+                let topic = &message.topic;
                 deliveries.push(async move {
                     match acknowledgement(delivery).await {
                         Ok(()) => Ok(None),
                         Err(error) if is_about_size(&error) => Ok(Some(index)),
-                        Err(error) => Err(self.sorted(&error, &topic)),
+                        Err(error) => Err(self.sorted(&error, topic)),
                     }
                 });
             }
@@ -171,7 +194,7 @@ impl Publisher {
         Ok(too_large)
     }
 
-    async fn enqueue(&self, message: &Message) -> Result<DeliveryFuture, KafkaError> {
+    async fn enqueue(&self, message: &Outgoing) -> Result<DeliveryFuture, KafkaError> {
         loop {
             let record = FutureRecord::to(&message.topic).key(&message.key).payload(&message.value);
             match self.producer.send_result(record).map_err(|(error, _)| error) {

@@ -91,30 +91,30 @@ impl Blocking {
         }
         Ok(decided)
     }
+
+    /// In the batch's order.
+    async fn blocked(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
+        let is_storable = |url: &&str| url.len() <= LONGEST_URL && !url.contains('\0');
+        let urls: BTreeSet<&str> = batch.iter().filter_map(|object| origin_of(object)).filter(is_storable).collect();
+        if urls.is_empty() {
+            return Ok(Vec::new());
+        }
+        let decided = self.decide(urls).await?;
+        let refusal = |(index, object): (usize, &Entry)| {
+            let Rule { pattern, request, state } = decided.get(origin_of(object)?).filter(|rule| rule.blocks())?;
+            let message = format!("the origin is {state}: it matches {pattern:?} of request {request}");
+            Some(Refusal::new(index, Reason::BlockedOrigin, message))
+        };
+        Ok(batch.iter().enumerate().filter_map(refusal).collect())
+    }
 }
 
 #[async_trait]
 impl Storage for Blocking {
     async fn add(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
-        let is_storable = |url: &&str| url.len() <= LONGEST_URL && !url.contains('\0');
-        let urls: BTreeSet<&str> = batch.iter().filter_map(|object| origin_of(object)).filter(is_storable).collect();
-        if urls.is_empty() {
-            return self.inner.add(batch).await;
-        }
-        let decided = self.decide(urls).await?;
-        let (mut passed, mut places, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
-        for (index, object) in batch.iter().enumerate() {
-            match origin_of(object).and_then(|url| decided.get(url)).filter(|rule| rule.blocks()) {
-                Some(Rule { pattern, request, state }) => {
-                    let message = format!("the origin is {state}: it matches {pattern:?} of request {request}");
-                    refusals.push(Refusal::new(index, Reason::BlockedOrigin, message));
-                }
-                None => {
-                    passed.push(object.clone());
-                    places.push(index);
-                }
-            }
-        }
+        let mut refusals = self.blocked(batch).await?;
+        let passes = |(index, _): &(usize, Entry)| refusals.binary_search_by_key(index, |it| it.index).is_err();
+        let (places, passed): (Vec<_>, Vec<_>) = batch.iter().cloned().enumerate().filter(passes).unzip();
         let below = self.inner.add(&passed).await?;
         refusals.extend(below.into_iter().map(|refusal| Refusal { index: places[refusal.index], ..refusal }));
         refusals.sort_by_key(|refusal| refusal.index);
@@ -123,6 +123,10 @@ impl Storage for Blocking {
 
     async fn missing(&self, batch: &[Entry]) -> Result<Vec<usize>, Error> {
         self.inner.missing(batch).await
+    }
+
+    async fn screen(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
+        Ok([self.blocked(batch).await?, self.inner.screen(batch).await?].concat())
     }
 
     async fn add_references(&self, edges: &[Reference]) -> Result<(), Error> {

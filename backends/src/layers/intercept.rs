@@ -12,6 +12,11 @@ pub(crate) trait Intercept: Send + Sync {
     /// Stands in for [`Storage::add`]. The refusals may come in any order.
     async fn intercept(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error>;
 
+    /// The layer's own part of [`Storage::screen`].
+    fn refusals(&self, _: &[Entry]) -> Vec<Refusal> {
+        Vec::new()
+    }
+
     /// Checks what the layer itself needs.
     async fn check_layer(&self, _: Access) -> Result<(), Error> {
         Ok(())
@@ -54,6 +59,10 @@ impl<T: Intercept> Storage for T {
 
     async fn missing(&self, batch: &[Entry]) -> Result<Vec<usize>, Error> {
         self.inner().missing(batch).await
+    }
+
+    async fn screen(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
+        Ok([self.refusals(batch), self.inner().screen(batch).await?].concat())
     }
 
     async fn add_references(&self, edges: &[Reference]) -> Result<(), Error> {

@@ -26,8 +26,12 @@ impl Intercept for Validate {
     }
 
     async fn intercept(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
+        self.pass_on_others(batch, self.refusals(batch)).await
+    }
+
+    fn refusals(&self, batch: &[Entry]) -> Vec<Refusal> {
         let refusal = |(index, entry): (usize, &Entry)| Some(Refusal::new(index, Reason::Unacceptable, fault(entry)?));
-        self.pass_on_others(batch, batch.iter().enumerate().filter_map(refusal).collect()).await
+        batch.iter().enumerate().filter_map(refusal).collect()
     }
 }
 

@@ -53,6 +53,7 @@ fn read_destination(keys: &mut Section) -> Result<Destination, ConfigError> {
     Ok(Destination {
         properties,
         prefix: keys.required("prefix")?,
+        suffix: String::new(),
         anonymize: keys.or_default("anonymize")?,
         flush_timeout,
     })

@@ -26,7 +26,7 @@ pub(crate) struct JournalWriter {
 
 enum Sink {
     /// Connected at first use.
-    Kafka(Destination, OnceCell<Publisher>),
+    Kafka(Box<Destination>, OnceCell<Publisher>),
     Stream(StreamWriter),
     /// Nothing could read a journal in memory, so none is kept.
     Memory,
@@ -39,7 +39,7 @@ impl Config {
 
     pub(crate) fn wrap(&self, inner: Arc<dyn Storage>) -> JournalWriter {
         let sink = match self {
-            Self::Kafka(destination) => Sink::Kafka(destination.clone(), OnceCell::new()),
+            Self::Kafka(destination) => Sink::Kafka(destination.clone().into(), OnceCell::new()),
             Self::Stream(path) => Sink::Stream(StreamWriter::new(path.clone())),
             Self::Memory => Sink::Memory,
         };

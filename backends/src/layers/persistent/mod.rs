@@ -223,6 +223,10 @@ impl Storage for Persistent {
         Ok(missing)
     }
 
+    async fn screen(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
+        self.insisting(|| self.inner.screen(batch)).await
+    }
+
     async fn add_references(&self, edges: &[Reference]) -> Result<(), Error> {
         self.insisting(|| self.inner.add_references(edges)).await
     }
