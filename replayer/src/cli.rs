@@ -20,6 +20,9 @@ Examples:
   replay -C replayer-config.yml status --watch       Watch the lag
   replay -C mirror.yml mirror                        Copy topics to another Kafka cluster
   replay -C mirror.yml schemas export -o schemas.zip Save a link's schemas
+  replay -C replayer-config.yml errors summary       Count the failures
+  replay -C replayer-config.yml verify --repair      Store what is missing
+  replay -C replayer-config.yml dump -o journal.zst  Copy the journal to a file
 
 Exit codes: 0 done or stopped by a signal, 1 failure, 2 bad usage or config.";
 
@@ -93,8 +96,13 @@ fn object_type() -> impl TypedValueParser<Value = ObjectType> {
         .try_map(|name| ObjectType::from_name(&name).ok_or("no such type"))
 }
 
-/// A date, or a date and a time, in UTC unless it has an offset.
+/// A date, or a date and a time, in UTC unless it has an offset. Or how long ago.
 pub(crate) fn time(text: &str) -> Result<chrono::DateTime<chrono::Utc>, String> {
     let completed = ["", "Z", ":00Z", "T00:00:00Z"].iter().find_map(|rest| format!("{text}{rest}").parse().ok());
-    completed.ok_or_else(|| "expected a time such as 2026-03-01 or 2026-03-01T12:00:00Z".to_owned())
+    let ago = || {
+        let duration = chrono::TimeDelta::from_std(humantime::parse_duration(text).ok()?).ok()?;
+        chrono::Utc::now().checked_sub_signed(duration).filter(|_| text != "0")
+    };
+    let expected = "expected a time such as 2026-03-01, 2026-03-01T12:00:00Z, or 2h for two hours ago";
+    completed.or_else(ago).ok_or_else(|| expected.to_owned())
 }

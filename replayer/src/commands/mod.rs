@@ -2,12 +2,18 @@
 
 mod check;
 mod completions;
+mod dump;
+mod errors;
+mod job;
 mod journal_group;
+mod json_list;
 mod mirror;
 mod offsets;
+mod publish;
 mod replay;
 mod schemas;
 mod status;
+mod verify;
 
 use std::io::{self, Write};
 
@@ -27,6 +33,14 @@ pub(crate) enum Command {
     Mirror(mirror::Options),
     /// Take a mirror link's schemas along: proxy, export, import
     Schemas(schemas::Options),
+    /// Count, read, retry or delete the records of failures
+    Errors(errors::Options),
+    /// Check that the storage has every object of the journal
+    Verify(verify::Options),
+    /// Copy the journal into a stream file
+    Dump(dump::Options),
+    /// Write a stream file to the journal's topics
+    Publish(publish::Options),
     /// Print the completions for a shell
     Completions(completions::Options),
 }
@@ -41,6 +55,10 @@ pub(crate) async fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Offsets(options) => offsets::run(&cli.common, options).await,
         Command::Mirror(options) => mirror::run(&cli.common, &options).await,
         Command::Schemas(options) => schemas::run(&cli.common, options).await,
+        Command::Errors(options) => errors::run(&cli.common, options).await,
+        Command::Verify(options) => verify::run(&cli.common, options).await,
+        Command::Dump(options) => dump::run(&cli.common, options).await,
+        Command::Publish(options) => publish::run(&cli.common, options).await,
         Command::Completions(options) => completions::run(&options),
     }
 }

@@ -13,9 +13,8 @@ use crate::cli::{CheckConfig, Common};
 use crate::config::{JournalConfig, JournalSource, KafkaConfig, ReplayerConfig};
 use crate::engine::{Ending, Engine, RateLimit};
 use crate::failures::{Recorder, Redis, Reporter};
-use crate::journal::Journal;
 use crate::journal::kafka::{KafkaJournal, Wanted};
-use crate::journal::stream::StreamJournal;
+use crate::journal::{Journal, stream};
 use crate::pipeline::{Judge, KnownMismatches, Writer};
 use crate::signals;
 use crate::telemetry::{self, Reporting, Statsd, Tally, Vocabulary};
@@ -122,7 +121,7 @@ async fn open_journal(
     statsd: &Arc<Statsd>,
 ) -> anyhow::Result<Box<dyn Journal>> {
     match &config.source {
-        JournalSource::Stream(path) => Ok(Box::new(StreamJournal::open(path, &config.object_types)?)),
+        JournalSource::Stream(path) => Ok(Box::new(stream::open(path, &config.object_types)?)),
         JournalSource::Kafka(kafka) => {
             let wanted = Wanted::new(&config, kafka, &replayer.copies);
             let kafka = KafkaConfig { storm: replayer.storm.clone(), ..kafka.clone() };

@@ -4,6 +4,7 @@ mod key;
 mod record;
 mod recorder;
 mod redis;
+mod stored;
 mod yaml;
 
 use std::fmt;
@@ -13,7 +14,8 @@ use replay_model::DecodeError;
 
 pub(crate) use key::RecordKey;
 pub(crate) use recorder::{Recorder, Reporter};
-pub(crate) use redis::{Redis, RedisConfig};
+pub(crate) use redis::{Redis, RedisConfig, Scan};
+pub(crate) use stored::{Explanation, Stored};
 
 /// Why a message was not stored.
 #[derive(Clone)]

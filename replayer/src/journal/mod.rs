@@ -1,5 +1,6 @@
 //! Where messages come from, and the conversation that every source has with the engine.
 
+mod feed;
 pub(crate) mod kafka;
 pub(crate) mod stream;
 
@@ -13,6 +14,8 @@ use replay_backends::Error;
 use replay_model::ObjectType;
 
 use crate::kafka::Partition;
+
+pub(crate) use feed::Feed;
 
 /// A journal hands over about this much at a time, or one larger message.
 pub(crate) const CHUNK_BYTES: usize = 512 << 10;
@@ -99,6 +102,7 @@ impl Message {
         match &self.lease.log {
             Log::Topic { partition, .. } => format!("{partition}, offset {}", self.offset),
             Log::File(name) => format!("file {name}, byte {}", self.offset),
+            Log::Records => format!("record {}", self.offset),
         }
     }
 }
@@ -119,6 +123,8 @@ pub(crate) enum Log {
     },
     /// Its offsets are bytes.
     File(String),
+    /// The failure records, numbered as they are found.
+    Records,
 }
 
 /// A Kafka topic of the journal.
@@ -139,7 +145,7 @@ impl Lease {
     pub(crate) fn topic(&self) -> Option<&Topic> {
         match &self.log {
             Log::Topic { topic, .. } => Some(topic),
-            Log::File(_) => None,
+            Log::File(_) | Log::Records => None,
         }
     }
 }

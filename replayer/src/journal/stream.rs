@@ -6,38 +6,28 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use bytes::Bytes;
-use replay_backends::{Error, ErrorKind};
+use replay_backends::Error;
 use replay_model::ObjectType;
 use replay_model::stream::{Problem, Reader, StreamError};
 use tokio::sync::mpsc;
 
-use super::{CHUNK_BYTES, Event, Item, Journal, LARGEST_MESSAGE, Lease, Log, Message, Request, Start};
+use super::{CHUNK_BYTES, Event, Feed, Item, LARGEST_MESSAGE, Lease, Log, Message, Start};
 
 /// Past this many, types that are not ours are left out without a further notice.
 const MOST_NOTICES: usize = 16;
 
-pub(crate) struct StreamJournal {
-    events: mpsc::Receiver<Event>,
-    /// Starts true, for the assignment.
-    wanted: bool,
-    closed: bool,
-}
-
-impl StreamJournal {
-    /// Reads `types`, or all if there are none.
-    pub(crate) fn open(path: &Path, types: &[ObjectType]) -> Result<Self, Error> {
-        let name = path.display().to_string();
-        let input = open_input(path).map_err(|error| {
-            let remedy = "Check its path; a relative one starts at the current directory.";
-            Error::setup(format!("cannot open the stream file {name}: {error}"), remedy)
-        })?;
-        let types = if types.is_empty() { ObjectType::ALL.to_vec() } else { types.to_vec() };
-        let (sender, events) = mpsc::channel(1);
-        std::thread::spawn(move || send_all(input, &name, &types, &sender));
-        Ok(Self { events, wanted: true, closed: false })
-    }
+/// Reads `types`, or all if there are none.
+pub(crate) fn open(path: &Path, types: &[ObjectType]) -> Result<Feed, Error> {
+    let name = path.display().to_string();
+    let input = open_input(path).map_err(|error| {
+        let remedy = "Check its path; a relative one starts at the current directory.";
+        Error::setup(format!("cannot open the stream file {name}: {error}"), remedy)
+    })?;
+    let types = if types.is_empty() { ObjectType::ALL.to_vec() } else { types.to_vec() };
+    let (sender, feed) = Feed::new();
+    std::thread::spawn(move || send_all(input, &name, &types, &sender));
+    Ok(feed)
 }
 
 fn open_input(path: &Path) -> io::Result<Box<dyn Read + Send>> {
@@ -85,28 +75,4 @@ fn explain(name: &str, error: &StreamError) -> Error {
         _ => "The items before that byte were read. Get a whole copy of the file, and run again.",
     };
     Error::setup(format!("stream file {name}, {error}"), remedy)
-}
-
-#[async_trait]
-impl Journal for StreamJournal {
-    fn request(&mut self, request: Request) {
-        match request {
-            Request::Read => self.wanted = true,
-            Request::Close => self.closed = true,
-            Request::Hold(_) | Request::Commit(_) | Request::Released => {}
-        }
-    }
-
-    async fn next(&mut self) -> Event {
-        if self.closed {
-            return Event::Closed;
-        }
-        if !self.wanted {
-            return std::future::pending().await;
-        }
-        let gone = || Event::Failed(Error::new(ErrorKind::Setup, "the stream's reader stopped unexpectedly"));
-        let event = self.events.recv().await.unwrap_or_else(gone);
-        self.wanted = matches!(event, Event::Assigned(_));
-        event
-    }
 }

@@ -15,9 +15,10 @@ use std::sync::Arc;
 use replay_backends::Error;
 use tokio::task::JoinSet;
 
+pub(crate) use progress::above_bars;
 pub(crate) use statsd::Statsd;
 pub(crate) use systemd::ready;
-pub(crate) use tally::{Tally, Vocabulary};
+pub(crate) use tally::{Counts, Tally, Vocabulary};
 
 /// Reports on a [`Tally`] for as long as it is kept: progress, the systemd watchdog and, with an address, HTTP.
 pub(crate) struct Reporting {

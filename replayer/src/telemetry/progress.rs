@@ -18,6 +18,11 @@ const RATE_WINDOW: Duration = Duration::from_secs(10);
 /// Hidden unless standard error is a terminal. The log writes through it, so that lines and bars do not mix.
 pub(super) static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
+/// For printing to standard output, which may be the same terminal.
+pub(crate) fn above_bars<T>(print: impl FnOnce() -> T) -> T {
+    BARS.suspend(print)
+}
+
 pub(super) fn hide() {
     BARS.clear().ok();
     BARS.set_draw_target(ProgressDrawTarget::hidden());

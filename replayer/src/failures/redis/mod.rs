@@ -14,10 +14,11 @@ use tokio::net::{TcpStream, UnixStream};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
-use super::Reporter;
+use super::{RecordKey, Reporter, Stored};
 use config::Address;
 
 pub(crate) use config::RedisConfig;
+pub(crate) use scan::Scan;
 
 /// Redis answers a larger value by closing the connection, which would pass for an outage.
 const LARGEST_VALUE: usize = 512 << 20;
@@ -36,6 +37,18 @@ impl Redis {
     pub(crate) async fn check(&self) -> Result<(), Error> {
         // A user may be allowed `SET` and nothing else. With `XX` on a key that is never made, it changes nothing.
         self.query::<()>(redis::cmd("SET").arg("replay/check").arg("").arg("XX")).await
+    }
+
+    /// Leaves out the keys that are gone, or hold something other than a string.
+    pub(crate) async fn fetch(&self, keys: Vec<RecordKey>) -> Result<Vec<Stored>, Error> {
+        let texts: Vec<&str> = keys.iter().map(|key| key.text.as_str()).collect();
+        let values: Vec<Option<Vec<u8>>> = self.query(redis::cmd("MGET").arg(texts)).await?;
+        Ok(keys.into_iter().zip(values).filter_map(|(key, value)| Some(Stored { key, value: value?.into() })).collect())
+    }
+
+    /// Returns how many there were.
+    pub(crate) async fn delete(&self, keys: &[String]) -> Result<u64, Error> {
+        if keys.is_empty() { Ok(0) } else { self.query(redis::cmd("DEL").arg(keys)).await }
     }
 
     /// One attempt, which fails with an outage or a set-up error.

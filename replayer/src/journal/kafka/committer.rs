@@ -60,7 +60,7 @@ pub(super) fn run(shared: &Shared, consumer: &BaseConsumer<Member>) -> Result<()
 
         let partitions = offsets.iter().filter_map(|(lease, offset)| match &lease.log {
             Log::Topic { partition, .. } => Some((partition, Offset::Offset(*offset))),
-            Log::File(_) => None,
+            Log::File(_) | Log::Records => None,
         });
         let result = native_list(partitions).and_then(|list| consumer.commit(&list, CommitMode::Sync));
         shared.commits.0.update(|queue| {

@@ -11,6 +11,7 @@ mod probe;
 mod settings;
 mod shared;
 mod start;
+mod survey;
 mod topics;
 
 use std::sync::Arc;
@@ -29,6 +30,7 @@ use member::Member;
 use shared::Shared;
 
 pub(crate) use settings::{bound_fetches, consumer_properties, keep_offsets_ours};
+pub(crate) use survey::{Reading, Spans, Survey};
 pub(crate) use topics::{Subscription, Wanted};
 
 pub(crate) struct KafkaJournal {

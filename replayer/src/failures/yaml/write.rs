@@ -5,9 +5,9 @@ use replay_model::{Int, Value};
 use serde::{Serialize, Serializer};
 use serde_saphyr::{DoubleQuoted, Tagged};
 
-pub(super) use serde_saphyr::SerializeError as Error;
+pub(in crate::failures) use serde_saphyr::SerializeError as Error;
 
-pub(super) fn to_string(value: &Value) -> Result<String, Error> {
+pub(in crate::failures) fn to_string(value: &Value) -> Result<String, Error> {
     serde_saphyr::to_string(&Yaml(value))
 }
 

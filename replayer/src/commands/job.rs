@@ -1,0 +1,93 @@
+//! What the commands that run the engine to an end, and commit nothing, have in common.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use replay_backends::{Access, Deadlines, Error, Persistent, Storage, StorageConfig};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::config::{JournalConfig, ReplayerConfig};
+use crate::engine::{Engine, Handler, RateLimit};
+use crate::exit::Usage;
+use crate::journal::Feed;
+use crate::signals;
+use crate::telemetry::{Reporting, Tally, Vocabulary};
+
+/// Shows its progress for as long as it is kept.
+pub(super) struct Job {
+    pub tally: Arc<Tally>,
+    pub concurrency: usize,
+    batch_size: Option<NonZeroUsize>,
+    memory_limit: usize,
+    rate_limit: RateLimit,
+    deadlines: Deadlines,
+    _reporting: Reporting,
+}
+
+impl Job {
+    pub(super) async fn start(
+        words: Vocabulary,
+        journal: &JournalConfig,
+        replayer: &ReplayerConfig,
+    ) -> Result<Self, Error> {
+        let tally = Tally::new(words);
+        Ok(Self {
+            // The config's HTTP address belongs to the worker that may be running beside us.
+            _reporting: Reporting::start(&tally, None).await?,
+            tally,
+            concurrency: replayer.concurrency,
+            batch_size: journal.batch_size,
+            memory_limit: replayer.memory_limit,
+            rate_limit: replayer.rate_limit.clone(),
+            deadlines: replayer.deadlines,
+        })
+    }
+
+    /// Checked, and waiting out its outages.
+    pub(super) async fn storage(&self, config: &StorageConfig, access: Access) -> anyhow::Result<Arc<dyn Storage>> {
+        let taken = "this command prints to standard output: give the `journal_writer` a file as its `output_stream`";
+        anyhow::ensure!(access == Access::Read || !config.takes_standard_output(), Usage(taken.into()));
+        let storage = Persistent::new(config.open()?, self.deadlines, self.tally.outages.clone());
+        storage.check(access).await?;
+        Ok(Arc::new(storage))
+    }
+
+    pub(super) async fn run(&self, journal: Feed, handler: Arc<dyn Handler>) -> anyhow::Result<()> {
+        self.run_at(RateLimit::default(), journal, handler).await
+    }
+
+    /// For a handler that writes to the storage, which `replayer.rate_limit` spares.
+    pub(super) async fn write(&self, journal: Feed, handler: Arc<dyn Handler>) -> anyhow::Result<()> {
+        self.run_at(self.rate_limit.clone(), journal, handler).await
+    }
+
+    async fn run_at(&self, limit: RateLimit, mut journal: Feed, handler: Arc<dyn Handler>) -> anyhow::Result<()> {
+        let (_unchanging, rate_limit) = watch::channel(limit);
+        let engine = Engine {
+            batch_size: self.batch_size,
+            concurrency: self.concurrency,
+            memory_limit: self.memory_limit,
+            stop_after: None,
+            rate_limit,
+            stop: CancellationToken::new(),
+            tally: self.tally.clone(),
+        };
+        engine.run(&mut journal, handler).await.map(drop)
+    }
+}
+
+/// A signal drops the work at once, as there is nothing to commit. That is an error: the work is not done.
+pub(super) async fn until_stopped<T>(
+    consequence: &str,
+    work: impl Future<Output = anyhow::Result<T>>,
+) -> anyhow::Result<T> {
+    tokio::select! {
+        biased;
+        stopped = signals::stopped() => {
+            stopped?;
+            anyhow::bail!("stopped before the end: {consequence}")
+        }
+        outcome = work => outcome,
+    }
+}

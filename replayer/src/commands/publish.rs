@@ -1,0 +1,156 @@
+//! `replay publish`: a stream file, into the topics that the config reads.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::{Arc, Once};
+
+use async_trait::async_trait;
+use clap::Args;
+use replay_backends::kafka::{Destination, Outgoing, Publisher};
+use replay_backends::{Error, ErrorKind, Refusal};
+use replay_model::{DecodeError, Object, ObjectType};
+use tokio::time::Instant;
+
+use super::job::{Job, until_stopped};
+use super::{blocking, say};
+use crate::cli::Common;
+use crate::config::{Affixes, JournalSource, KafkaConfig};
+use crate::engine::{Batch, Halt, Handler};
+use crate::exit::Usage;
+use crate::journal::{Message, stream};
+use crate::kafka::Cluster;
+use crate::telemetry::{Counts, Tally, Vocabulary};
+
+const WORDS: Vocabulary = Vocabulary { done: "published", ..Vocabulary::REPLAY };
+const BROKERS_DEFAULT: i32 = -1;
+
+#[derive(Args)]
+pub(crate) struct Options {
+    /// A stream file, plain or .zst; - is standard input
+    file: PathBuf,
+
+    /// Create the topics that do not exist
+    #[arg(long)]
+    create_topics: bool,
+
+    /// How many partitions a new topic gets [default: as the brokers are set]
+    #[arg(long, value_name = "N", requires = "create_topics", value_parser = clap::value_parser!(i32).range(1..))]
+    partitions: Option<i32>,
+}
+
+pub(super) async fn run(common: &Common, options: Options) -> anyhow::Result<()> {
+    let config = common.source.load()?;
+    let (journal, replayer) = (config.journal(&common.types)?, config.replayer()?);
+    let JournalSource::Kafka(kafka) = &journal.source else {
+        return Err(Usage("`publish` writes to Kafka, so it needs a `journal_client` with `cls: kafka`".into()).into());
+    };
+    let destination = destination(kafka, &replayer.copies, journal.privileged);
+    let file = stream::open(&options.file, &journal.object_types)?;
+    let job = Job::start(WORDS, &journal, &replayer).await?;
+    let tally = job.tally.clone();
+    until_stopped("only a part of the file is published", async {
+        let types = if journal.object_types.is_empty() { &ObjectType::ALL[..] } else { &journal.object_types };
+        let wanted: Vec<String> = types.iter().flat_map(|object_type| destination.topics(*object_type)).collect();
+        let creates = options.create_topics || kafka.create_topics;
+        let (cluster, outages) = (Cluster::new(&kafka.properties, &kafka.group_id)?, tally.outages.clone());
+        let listed = blocking(move || {
+            let partitions = options.partitions.unwrap_or(BROKERS_DEFAULT);
+            if creates {
+                cluster.insist(&outages, || true, |it| it.create_topics(&wanted, partitions, BROKERS_DEFAULT))?;
+            }
+            Ok(cluster.insist(&outages, || true, Cluster::topics)?)
+        });
+        let topics = listed.await?.into_keys().collect();
+        tracing::info!("publishing to {destination}");
+        let publisher = Publisher::new(destination.clone())?;
+        job.run(file, Arc::new(Sender { destination, publisher, topics, tally: tally.clone(), warned: Once::new() }))
+            .await
+    })
+    .await?;
+    drop(job);
+    say(&format!("{}\n", tally.summary()))?;
+    anyhow::ensure!(Counts::sum(tally.rows().values()).failed == 0, "some items were not published: see above");
+    Ok(say("Done.\n")?)
+}
+
+/// Of several copies, the plain one or else the first: the others are some mirror's to write.
+fn destination(kafka: &KafkaConfig, copies: &[Affixes], privileged: bool) -> Destination {
+    let plain = Affixes::default();
+    let copy = copies.first().filter(|_| !copies.contains(&plain)).unwrap_or(&plain);
+    let mut properties = kafka.properties.clone();
+    properties.set_default("client.id", "replay");
+    // A request that is sent again must not overtake the next one.
+    properties.set_default("enable.idempotence", true);
+    Destination {
+        properties,
+        prefix: format!("{}{}", copy.prefix, kafka.prefix),
+        suffix: copy.suffix.clone(),
+        anonymize: privileged,
+        flush_timeout: Destination::DEFAULT_FLUSH_TIMEOUT,
+    }
+}
+
+struct Sender {
+    destination: Destination,
+    publisher: Publisher,
+    /// Those that exist. Writing to another might create it, with a name that is a mistake.
+    topics: BTreeSet<String>,
+    tally: Arc<Tally>,
+    warned: Once,
+}
+
+impl Sender {
+    fn outgoing(&self, message: &Message) -> Result<Vec<Outgoing>, DecodeError> {
+        let value = message.value.clone().unwrap_or_default();
+        match Object::decode(message.object_type, &value) {
+            Ok(object) => {
+                if self.destination.anonymize && object.is_anonymised() {
+                    let warning = "the file has anonymised objects, which go to the ordinary topics only";
+                    self.warned.call_once(|| tracing::warn!("{warning}"));
+                }
+                Ok(self.destination.messages(&object))
+            }
+            Err(error @ DecodeError::Undecodable(_)) => Err(error),
+            Err(_) => Ok(vec![self.destination.message_without_object(message.object_type, &value)]),
+        }
+    }
+
+    async fn insist(&self, items: &[Vec<Outgoing>]) -> Result<Vec<Refusal>, Error> {
+        let mut patience = self.tally.outages.patience("Kafka");
+        loop {
+            match self.publisher.send_items(items).await {
+                Err(error) if error.kind() != ErrorKind::Setup => tokio::time::sleep(patience.failed(&error)).await,
+                outcome => return outcome.inspect(|_| patience.succeeded()),
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Handler for Sender {
+    async fn handle(&self, batch: &Batch) -> Result<(), Halt> {
+        let (row, started) = (self.tally.row(batch.object_type.name()), Instant::now());
+        let fail = |message: &Message, why: String| {
+            tracing::error!("the {} at {} was not published: {why}", batch.object_type, message.place());
+            row.failed("publish");
+        };
+        let (mut sent, mut items) = (Vec::new(), Vec::new());
+        for message in &batch.messages {
+            match self.outgoing(message) {
+                Ok(outgoing) => {
+                    sent.push(message);
+                    items.push(outgoing);
+                }
+                Err(error) => fail(message, error.to_string()),
+            }
+        }
+        if let Some(lost) = items.iter().flatten().find(|outgoing| !self.topics.contains(&outgoing.topic)) {
+            let remedy = "Add --create-topics, or correct `journal_client.prefix`.";
+            return Err(Error::setup(format!("the brokers list no topic {}", lost.topic), remedy).into());
+        }
+        let refusals = self.insist(&items).await?;
+        row.wrote(items.len() - refusals.len(), 0, started.elapsed());
+        refusals.into_iter().for_each(|refusal| fail(sent[refusal.index], refusal.causes.join(": ")));
+        Ok(())
+    }
+}
