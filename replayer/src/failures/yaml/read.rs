@@ -54,7 +54,8 @@ impl<'a> Reader<'a> {
         }
         let (value, anchor) = match self.event()? {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
-                let tag = tag.as_ref().map(|tag| tag.suffix());
+                let tag = tag.map(|tag| tag.to_string());
+                let tag = tag.as_deref().map(|tag| tag.trim_start_matches("tag:yaml.org,2002:"));
                 (scalar::read(&value, tag, matches!(style, ScalarStyle::Plain { .. }))?, anchor_id)
             }
             Event::SequenceStart { anchor_id, .. } => (Value::Array(self.items(depth)?), anchor_id),
