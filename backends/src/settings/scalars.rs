@@ -12,6 +12,8 @@ use super::{ConfigError, Setting};
 /// Long enough to mean "never", short enough to add to any clock.
 const LONGEST_DURATION: Duration = Duration::from_secs(10 * 365 * 86_400);
 
+const LARGEST_EXACT_FLOAT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+
 /// A type that a config value can be read as.
 pub trait FromSetting: Sized {
     fn from_setting(setting: Setting) -> Result<Self, ConfigError>;
@@ -95,7 +97,7 @@ impl FromSetting for ByteSize {
     }
 }
 
-/// YAML 1.1's integers: `1_000`, `0x1f`, `0b11`, octal `0755` and base-60 `1:30`.
+/// YAML 1.1's integers: `1_000`, `0x1f`, `0b11`, octal `0755` and base-60 `1:30`. Also Helm's `5.24288e+08`.
 fn integer(text: &str) -> Option<i128> {
     let text = text.trim().replace('_', "");
     let (sign, digits) = match text.strip_prefix('-') {
@@ -114,10 +116,24 @@ fn integer(text: &str) -> Option<i128> {
     } else {
         in_radix(digits, 10)
     };
-    Some(sign * i128::from(magnitude?))
+    let is_whole = |float: &f64| float.fract() == 0.0 && (0.0..=LARGEST_EXACT_FLOAT).contains(float);
+    let magnitude = magnitude.or_else(|| digits.parse::<f64>().ok().filter(is_whole).map(|float| float as u64))?;
+    Some(sign * i128::from(magnitude))
 }
 
 fn number(text: &str) -> Option<f64> {
     let float = || text.trim().replace('_', "").parse().ok().filter(|number: &f64| number.is_finite());
     integer(text).map(|whole| whole as f64).or_else(float)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn whole_numbers_are_read_in_every_spelling() {
+        let spellings = ["1_000", "0x1f", "0755", "-1:30", "200.0", "5.24288e+08", "1e+09"];
+        assert_eq!(spellings.map(integer), [1000, 31, 493, -90, 200, 524_288_000, 1_000_000_000].map(Some));
+        assert_eq!(["1.5", "1e30", "inf", "nan", "--1", ""].map(integer), [None; 6]);
+    }
 }
