@@ -1,6 +1,7 @@
 //! A YAML document as a plain tree.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
 use std::fmt;
 
 use serde::de::{
@@ -17,7 +18,7 @@ const MOST_BRACKETS: usize = 2000;
 
 /// A YAML value with its aliases and merges resolved. Of two equal keys the last wins, as in Python.
 ///
-/// Scalars are kept as text: the key that reads one decides whether it is a number, a boolean or a name.
+/// Scalars are kept as written: the key that reads one decides whether it is a number, a boolean or a name.
 #[derive(Clone, PartialEq, Eq)]
 pub enum Node {
     Null,
@@ -31,8 +32,16 @@ impl Node {
         if yaml.matches(['[', '{']).count() > MOST_BRACKETS {
             return Err(de::Error::custom(format!("more than {MOST_BRACKETS} opening brackets and braces")));
         }
-        let document = serde_yaml::Deserializer::from_str(yaml.trim_start_matches('\u{feff}'));
-        NodeVisitor(&Cell::default()).deserialize(document)
+        let reading = Reading::default();
+        let read = || {
+            reading.size.set((0, 0));
+            let document = serde_yaml::Deserializer::from_str(yaml.trim_start_matches('\u{feff}'));
+            NodeVisitor(&reading).deserialize(document)
+        };
+        // The parser turns the password `12e3` into 12000 unless it is asked for text, which only a scalar can give.
+        // So the first pass finds such scalars, and the second asks for their text.
+        read()?;
+        read()
     }
 
     /// The value under `key`, if this is a map that has it.
@@ -56,14 +65,25 @@ impl fmt::Debug for Node {
     }
 }
 
-/// Holds how many values, and how many bytes of text, have been read.
+#[derive(Default)]
+struct Reading {
+    /// How many values, and how many bytes of text, have been read.
+    size: Cell<(usize, usize)>,
+    /// The ranks, among the values, of those that the parser took for numbers or booleans.
+    converted: RefCell<HashSet<usize>>,
+}
+
 #[derive(Clone, Copy)]
-struct NodeVisitor<'a>(&'a Cell<(usize, usize)>);
+struct NodeVisitor<'a>(&'a Reading);
 
 impl NodeVisitor<'_> {
+    fn rank(self) -> usize {
+        self.0.size.get().0
+    }
+
     fn count<E: de::Error>(self, values: usize, text: usize) -> Result<(), E> {
-        let (values, text) = (self.0.get().0 + values, self.0.get().1 + text);
-        self.0.set((values, text));
+        let (values, text) = (self.rank() + values, self.0.size.get().1 + text);
+        self.0.size.set((values, text));
         if values > MOST_VALUES || text > MOST_TEXT {
             return Err(E::custom(format!("more than {MOST_VALUES} values or 1 MiB of text, with aliases expanded")));
         }
@@ -76,15 +96,16 @@ impl<'de> DeserializeSeed<'de> for NodeVisitor<'_> {
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
         self.count(1, 0)?;
-        deserializer.deserialize_any(self)
+        let was_converted = self.0.converted.borrow().contains(&self.rank());
+        if was_converted { deserializer.deserialize_str(self) } else { deserializer.deserialize_any(self) }
     }
 }
 
-macro_rules! visit_scalars {
+macro_rules! visit_converted {
     ($($method:ident: $type:ty),*) => {$(
-        fn $method<E: de::Error>(self, value: $type) -> Result<Node, E> {
-            let text = value.to_string();
-            self.count(0, text.len()).map(|()| Node::Scalar(text))
+        fn $method<E: de::Error>(self, _: $type) -> Result<Node, E> {
+            self.0.converted.borrow_mut().insert(self.rank());
+            Ok(Node::Scalar(String::new()))
         }
     )*};
 }
@@ -96,8 +117,12 @@ impl<'de> Visitor<'de> for NodeVisitor<'_> {
         f.write_str("a YAML value")
     }
 
-    visit_scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_i128: i128, visit_u128: u128);
-    visit_scalars!(visit_f64: f64, visit_str: &str);
+    visit_converted!(visit_bool: bool, visit_f64: f64);
+    visit_converted!(visit_i64: i64, visit_u64: u64, visit_i128: i128, visit_u128: u128);
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Node, E> {
+        self.count(0, text.len()).map(|()| Node::Scalar(text.to_owned()))
+    }
 
     fn visit_unit<E>(self) -> Result<Node, E> {
         Ok(Node::Null)
@@ -157,6 +182,16 @@ mod tests {
     fn merges_chain_and_own_keys_win() {
         let yaml = "\u{feff}a: &a {x: 1, y: 1}\r\nb: &b {<<: *a, y: 2}\r\nc: {z: 0, <<: [*b, {x: 9}], z: 3}\r\n";
         assert!(Node::parse(yaml).unwrap().get("c") == Some(&Node::parse("{z: 3, y: 2, x: 1}").unwrap()));
+    }
+
+    #[test]
+    fn what_looks_like_a_number_stays_as_written() {
+        for text in ["1234e56", "1.10", "0o17", "0x1F", "+12", "True", "1234567890123456789012345678901234567890123"] {
+            let scalar = Node::Scalar(text.to_owned());
+            assert!(Node::parse(text).unwrap() == scalar, "{text}");
+            let tree = Node::parse(&format!("a: &a {text}\nb: [null, *a, !tagged {text}]")).unwrap();
+            assert!(tree.get("b") == Some(&Node::List(vec![Node::Null, scalar.clone(), scalar])), "{text}");
+        }
     }
 
     #[test]
