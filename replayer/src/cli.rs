@@ -28,7 +28,7 @@ Exit codes: 0 done or stopped by a signal, 1 failure, 2 bad usage or config.";
 
 /// Replays the Software Heritage journal from Kafka into a storage
 #[derive(Parser)]
-#[command(name = "replay", version, after_help = EXAMPLES, max_term_width = 100)]
+#[command(name = "replay", version, after_help = EXAMPLES, max_term_width = 100, args_override_self = true)]
 pub(crate) struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
@@ -105,4 +105,17 @@ pub(crate) fn time(text: &str) -> Result<chrono::DateTime<chrono::Utc>, String> 
     };
     let expected = "expected a time such as 2026-03-01, 2026-03-01T12:00:00Z, or 2h for two hours ago";
     completed.or_else(ago).ok_or_else(|| expected.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_command_lines_of_wrapper_scripts_are_accepted() {
+        let line = "replay -C a -C b -n 1 -n 2 -t origin --type=release --no-sentry-debug";
+        let cli = Cli::try_parse_from(line.split(' ')).unwrap();
+        assert_eq!(cli.stop_after_objects, Some(2));
+        assert_eq!(cli.common.types, [ObjectType::Origin, ObjectType::Release]);
+    }
 }

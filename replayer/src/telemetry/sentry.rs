@@ -19,6 +19,10 @@ pub(crate) struct Options {
     /// Accepted; Sentry's own debug output would show the DSN's key
     #[arg(long, global = true, hide = true, value_parser = BoolishValueParser::new())]
     sentry_debug: bool,
+
+    /// Accepted
+    #[arg(long, global = true, hide = true)]
+    no_sentry_debug: bool,
 }
 
 /// Dropping the guard sends what is still queued.
@@ -34,7 +38,7 @@ pub(crate) fn start(options: &Options) -> Option<ClientInitGuard> {
     client.dsn = Some(dsn);
     client.environment = variable("SWH_SENTRY_ENVIRONMENT").map(Into::into);
     let guard = sentry::init(client);
-    if options.sentry_debug {
+    if options.sentry_debug && !options.no_sentry_debug {
         tracing::info!("errors go to Sentry");
     }
     Some(guard)
