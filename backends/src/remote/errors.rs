@@ -123,6 +123,12 @@ fn sort(status: u16, class: &str, message: &str) -> (ErrorKind, Option<&'static 
         // Each usually passes, yet one object can cause it every time.
         "UniqueViolation" | "QueryTimeout" | "QueryCanceled" | "KafkaDeliveryError" => ErrorKind::Suspect,
         "NoHostAvailable" | "Unavailable" | "ReadOnlySqlTransaction" => ErrorKind::Outage,
+        // The class of a name too long for its index also covers a database that has run out of ids or room.
+        "ProgramLimitExceeded" if message.contains("not accepting commands") || message.contains("cannot extend") => {
+            ErrorKind::Outage
+        }
+        "ProgramLimitExceeded" if message.contains("index row") => ErrorKind::Refused,
+        "ProgramLimitExceeded" => ErrorKind::Suspect,
         "NonRetryableException" if message.contains("object_references") => {
             return setup("run `swh storage create-object-reference-partitions START END` with the server's config");
         }
@@ -155,8 +161,7 @@ fn sort(status: u16, class: &str, message: &str) -> (ErrorKind, Option<&'static 
         | "CheckViolation"
         | "NotNullViolation"
         | "CharacterNotInRepertoire"
-        | "DatetimeFieldOverflow"
-        | "ProgramLimitExceeded" => ErrorKind::Refused,
+        | "DatetimeFieldOverflow" => ErrorKind::Refused,
         _ => match status {
             401 | 403 | 407 => {
                 return setup("check the user and password in `url` or `session_kwargs.auth`, and any `headers`");
@@ -194,7 +199,10 @@ mod tests {
             (500, "UndefinedTable", "", Setup),
             (500, "InvalidRequest", "Key may not be empty", Refused),
             (500, "InvalidRequest", "keyspace swh does not exist", Setup),
-            (503, "ProgramLimitExceeded", "", Refused),
+            (503, "ProgramLimitExceeded", "index row size 3016 exceeds btree version 4 maximum 2704", Refused),
+            (503, "ProgramLimitExceeded", "index row requires 20040 bytes, maximum size is 8191", Refused),
+            (503, "ProgramLimitExceeded", "database is not accepting commands to avoid wraparound", Outage),
+            (503, "ProgramLimitExceeded", "in another language", Suspect),
             (503, "DeadlockDetected", "", Outage),
             (503, "QueryTimeout", "", Suspect),
             (200, "", "", Setup),
