@@ -130,6 +130,12 @@ fn sort(code: &DbError, message: &str, copies: impl Copies) -> (ErrorKind, Optio
         DbError::Invalid if says("Batch too large") => ErrorKind::Refused,
         DbError::Invalid if says("disk usage") => ErrorKind::Outage,
         DbError::Invalid if says("Guardrail") && says("consistency") => return setup("change `consistency_level`"),
+        DbError::Invalid if says("Guardrail") && says("_timestamp") => {
+            return setup(
+                "check this machine's clock, and that `minimum_timestamp_fail_threshold` is above the hour by which \
+                 anonymised objects are dated back",
+            );
+        }
         DbError::Invalid if says("Guardrail") => ErrorKind::Refused,
         DbError::Invalid if says("does not exist") || says("Undefined column") || says("unconfigured table") => {
             return setup(CREATE_THE_SCHEMA);
@@ -176,6 +182,8 @@ mod tests {
             (DbError::Invalid, "Request is too big: length 20000000 exceeds maximum allowed length", Refused),
             (DbError::Invalid, "Guardrail replica_disk_usage violated: disk usage exceeds failure threshold", Outage),
             (DbError::Invalid, "Guardrail column_value_size violated", Refused),
+            (DbError::Invalid, "Guardrail minimum_timestamp violated", Setup),
+            (DbError::Invalid, "Guardrail maximum_timestamp violated", Setup),
             (DbError::Invalid, "table directory does not exist", Setup),
             (DbError::Invalid, "something new", Suspect),
             (unavailable(Consistency::Quorum, 3, 2), "", Outage),
