@@ -20,6 +20,8 @@ pub(super) enum Phase {
 enum Cause<'a> {
     /// An SQLSTATE, and the server's function that raised it. Unlike messages, neither is translated.
     Server(&'a str, &'a str),
+    /// The message of a connection pooler. PgBouncer gives its own errors one SQLSTATE, and does not translate them.
+    Pooler(&'a str),
     Network,
     Tls,
     /// The driver gave up by itself.
@@ -37,6 +39,7 @@ enum Remedy {
     Sequence,
     Settings,
     Pooler,
+    PoolerLogin,
     ServerLog,
 }
 
@@ -45,6 +48,9 @@ fn sort(phase: Phase, cause: Cause) -> (ErrorKind, Option<Remedy>) {
     use ErrorKind::{Outage, Refused, Setup, Suspect};
     let (code, routine) = match (cause, phase) {
         (Cause::Server(code, routine), _) => (code, routine),
+        (Cause::Pooler(message), Phase::Connecting) if rejects_login(message) => {
+            return (Setup, Some(Remedy::PoolerLogin));
+        }
         (Cause::Tls, Phase::Connecting) => return (Setup, Some(Remedy::Certificates)),
         (Cause::Driver, Phase::Connecting) => return (Setup, Some(Remedy::Credentials)),
         (_, Phase::Connecting | Phase::Beginning) => return (Outage, None),
@@ -80,6 +86,13 @@ fn sort(phase: Phase, cause: Cause) -> (ErrorKind, Option<Remedy>) {
     }
 }
 
+fn rejects_login(pooler_message: &str) -> bool {
+    let message = pooler_message.to_ascii_lowercase();
+    ["authentication failed", "login rejected", "no such ", "ssl required", "unsupported startup parameter"]
+        .iter()
+        .any(|words| message.contains(words))
+}
+
 impl Remedy {
     fn text(self, create_schema: &str) -> String {
         let text = match self {
@@ -99,6 +112,9 @@ impl Remedy {
             Self::Sequence => "Check that each table's sequence is above its highest id and below its own limit.",
             Self::Settings => "Correct the setting, in `query_options` or in the `options` of `db`.",
             Self::Pooler => "Run the connection pooler in session mode, or let it track prepared statements.",
+            Self::PoolerLogin => {
+                "Check the user, the password, `dbname`, `sslmode` and `options` against the connection pooler's config."
+            }
             Self::ServerLog => "The database needs its administrator: see the server's log.",
         };
         text.to_owned()
@@ -153,7 +169,10 @@ impl From<Failure> for Error {
 
 fn cause_of(error: &tokio_postgres::Error) -> Cause<'_> {
     if let Some(said) = error.as_db_error() {
-        return Cause::Server(said.code().code(), said.routine().unwrap_or_default());
+        return match (said.code().code(), said.routine()) {
+            ("08P01", None) => Cause::Pooler(said.message()),
+            (code, routine) => Cause::Server(code, routine.unwrap_or_default()),
+        };
     }
     let mut next = std::error::Error::source(error);
     let mut cause = if next.is_some() { Cause::Driver } else { Cause::Network };
@@ -214,6 +233,11 @@ mod tests {
             (Running, Cause::Server("54000", "_bt_check_third_page"), Refused),
             (Running, Cause::Server("54000", "GetNewTransactionId"), Outage),
             (Running, Cause::Server("23514", "ExecFindPartition"), Setup),
+            (Connecting, Cause::Pooler("SASL authentication failed"), Setup),
+            (Connecting, Cause::Pooler("no such database: swh"), Setup),
+            (Connecting, Cause::Pooler("no more connections allowed (max_client_conn)"), Outage),
+            (Beginning, Cause::Pooler("query_wait_timeout"), Outage),
+            (Running, Cause::Pooler("server conn crashed?"), Suspect),
             (Connecting, Cause::Network, Outage),
             (Connecting, Cause::Tls, Setup),
             (Connecting, Cause::Driver, Setup),
