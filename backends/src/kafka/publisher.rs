@@ -205,16 +205,30 @@ impl Publisher {
     }
 
     fn sorted(&self, error: &KafkaError, topic: &str) -> Error {
-        let error = match error.rdkafka_error_code() {
-            Some(code @ (Code::UnknownTopic | Code::UnknownTopicOrPartition | Code::InvalidTopic)) => {
-                Error::setup(code.to_string(), "Create the topic, or correct `prefix`.")
-            }
-            // Only an idempotent producer fails so, and it cannot go on.
-            Some(code @ Code::Fatal) => Error::setup(code.to_string(), "Start the worker again."),
-            _ => self.observer.explain(error),
+        let error = match error.rdkafka_error_code().and_then(|code| Some((code, remedy(code)?))) {
+            Some((code, remedy)) => Error::setup(code.to_string(), remedy),
+            None => self.observer.explain(error),
         };
         error.context(format!("topic {topic}"))
     }
+}
+
+/// What the operator must do about a failed delivery, if sending it again will not help.
+fn remedy(code: Code) -> Option<&'static str> {
+    Some(match code {
+        Code::UnknownTopic | Code::UnknownTopicOrPartition | Code::InvalidTopic => {
+            "Create the topic, or correct `prefix`."
+        }
+        // Only an idempotent producer fails so, and it cannot go on.
+        Code::Fatal => "Start the worker again.",
+        Code::InvalidRequiredAcks => "Set `acks` to `all` or 1.",
+        Code::UnsupportedCompressionType => "Choose another `compression.type`.",
+        // A transactional producer sends nothing outside a transaction, and we open none.
+        Code::State => "Remove `transactional.id`.",
+        Code::InvalidTimestamp => "Check this machine's clock against the brokers'.",
+        Code::InvalidRecord => "Turn off the brokers' validation of this topic's messages.",
+        _ => return None,
+    })
 }
 
 async fn acknowledgement(delivery: Result<DeliveryFuture, KafkaError>) -> Result<(), KafkaError> {
@@ -239,4 +253,23 @@ impl ClientContext for SharedObserver {
     }
 
     fn stats_raw(&self, _: &[u8]) {}
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_delivery_that_can_never_succeed_has_a_remedy() {
+        for (code, is_setup) in [
+            (Code::UnknownTopic, true),
+            (Code::InvalidRequiredAcks, true),
+            (Code::State, true),
+            (Code::InvalidTimestamp, true),
+            (Code::NotEnoughReplicas, false),
+            (Code::MessageTimedOut, false),
+        ] {
+            assert_eq!(remedy(code).is_some(), is_setup, "{code}");
+        }
+    }
 }
