@@ -142,6 +142,21 @@ def test_a_server_that_fails_every_call_stops_the_worker(replay, job, remote, ga
     assert redis.records() == []
 
 
+def test_a_server_that_fails_references_too_blames_no_object(replay, job, remote, gateway, redis):
+    broken = Reply.exception(500, "TypeError", "bad server config")
+    gateway.fault = lambda call: None if call.route == "check_config" else broken
+    storage = pipeline("tenacious", "record_references", remote.config(gateway.port))
+    [origin] = origins("referring", 1)
+    status = OriginVisitStatus(
+        origin=origin.url, visit=1, date=NOW, type="git", status="full", snapshot=b"s" * 20
+    )
+
+    worker = replay.run(job(storage, [status], replayer=redis.reporter()), expect=1)
+
+    assert "server's log" in worker.stderr
+    assert redis.records() == []
+
+
 def test_collisions_and_blocked_origins_are_recorded_without_tenacious(replay, job, remote, gateway, redis):
     colliding, innocent = (Content.from_data(data, ctime=NOW) for data in (b"colliding", b"innocent"))
     hashes = {name: colliding.get_hash(name).hex() for name in HASHES}

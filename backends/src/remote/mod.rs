@@ -56,7 +56,10 @@ impl Storage for Remote {
         edges.sort_unstable();
         edges.dedup();
         for edges in edges.chunks(REFERENCES_PER_CALL) {
-            self.client.call("object/references_add", wire::references(edges)).await?;
+            if let Err(failure) = self.client.call("object/references_add", wire::references(edges)).await {
+                self.rule_out_the_server(&failure).await?;
+                return Err(failure.into());
+            }
         }
         Ok(())
     }
