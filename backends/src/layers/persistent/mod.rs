@@ -1,24 +1,22 @@
 //! The layer that is always there, outermost: it waits out outages, and halves a failing batch down to the object at fault.
 
+mod hunt;
 mod suspicion;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use replay_model::{Object, ObjectType, Reference};
-use tokio::time::{Instant, sleep};
+use replay_model::{ObjectType, Reference};
+use tokio::time::{sleep, timeout};
 
-use crate::{Access, Entry, Error, ErrorKind, Outages, Patience, Reason, Refusal, Storage};
-use suspicion::Suspicion;
+use crate::{Access, Entry, Error, ErrorKind, Outages, Patience, Refusal, Storage};
+use hunt::Hunt;
 
 const SERVER: &str = "the storage";
-
-/// When more objects than this keep failing together, the storage is the likelier culprit.
-const FEW_SUSPECTS: usize = 8;
 
 /// How long [`Persistent`] gives a call, and an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,25 +44,17 @@ pub struct Persistent {
 /// What is known of the storage's health for one type.
 #[derive(Default)]
 struct Evidence {
+    /// Calls that wrote something new while a hunt went on.
     successes: u64,
-    /// The calls that are hunting for a culprit, each of which wants to hear of an object that was stored meanwhile.
-    hunts: Vec<Weak<Witness>>,
+    /// Each hunt holds a clone.
+    hunts: Arc<()>,
 }
 
-/// An object that was stored while a hunt went on. Once the journal runs dry, writing it again is the only
-/// way left to see the storage work between a suspect's failures.
-type Witness = Mutex<Option<Entry>>;
-
-/// Some objects of a batch, by index, that are yet to be stored.
-struct Part {
-    indexes: Vec<usize>,
-    suspicion: Option<Suspicion>,
-}
-
-impl From<Vec<usize>> for Part {
-    fn from(indexes: Vec<usize>) -> Self {
-        Self { indexes, suspicion: None }
-    }
+/// A call that succeeded.
+struct Written {
+    refusals: Vec<Refusal>,
+    /// The indexes of the objects that were not stored before. Known only while a hunt goes on.
+    new: Vec<usize>,
 }
 
 impl Persistent {
@@ -84,7 +74,7 @@ impl Persistent {
     {
         loop {
             let late = |_| Error::new(ErrorKind::Suspect, format!("no answer within {:?}", self.deadlines.call));
-            match tokio::time::timeout(self.deadlines.call, call()).await.map_err(late).flatten() {
+            match timeout(self.deadlines.call, call()).await.map_err(late).flatten() {
                 Err(error) if waited.contains(&error.kind()) => sleep(patience.failed(&error)).await,
                 Err(error) if error.kind() != ErrorKind::Refused => return Err(error),
                 answer => {
@@ -103,85 +93,22 @@ impl Persistent {
         self.waiting(&mut self.outages.patience(SERVER), &[ErrorKind::Outage, ErrorKind::Suspect], call).await
     }
 
-    async fn write(&self, patience: &mut Patience, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
+    /// One write of a batch of `object_type`, through outages.
+    async fn write(&self, patience: &mut Patience, batch: &[Entry], object_type: ObjectType) -> Result<Written, Error> {
+        // Adding what is stored takes only a read, and so says nothing of a storage whose writes all hang.
+        let mut new = Vec::new();
+        if self.evidence(object_type, |evidence| Arc::strong_count(&evidence.hunts) > 1) {
+            let missing = timeout(self.deadlines.call, self.inner.missing(batch)).await;
+            new = missing.ok().and_then(Result::ok).unwrap_or_else(|| (0..batch.len()).collect());
+        }
         let refusals = self.waiting(patience, &[ErrorKind::Outage], || self.inner.add(batch)).await?;
-        let stored = (0..batch.len()).find(|index| refusals.iter().all(|refusal| refusal.index != *index));
-        if let Some(stored) = stored.map(|index| &batch[index]) {
-            let mut evidence = lock(&self.evidence);
-            let evidence = evidence.entry(stored.object_type()).or_default();
-            evidence.successes += 1;
-            evidence
-                .hunts
-                .retain(|hunt| hunt.upgrade().map(|witness| lock(&witness).replace(stored.clone())).is_some());
-        }
-        Ok(refusals)
+        new.retain(|index| refusals.iter().all(|refusal| refusal.index != *index));
+        self.evidence(object_type, |evidence| evidence.successes += u64::from(!new.is_empty()));
+        Ok(Written { refusals, new })
     }
 
-    fn successes(&self, object_type: ObjectType) -> u64 {
-        lock(&self.evidence).get(&object_type).map_or(0, |evidence| evidence.successes)
-    }
-
-    /// Stores what can be stored of a batch that failed as a whole.
-    async fn hunt(
-        &self,
-        patience: &mut Patience,
-        batch: &[Entry],
-        object_type: ObjectType,
-    ) -> Result<Vec<Refusal>, Error> {
-        let witness = Arc::new(Witness::default());
-        lock(&self.evidence).entry(object_type).or_default().hunts.push(Arc::downgrade(&witness));
-        let mut refusals = Vec::new();
-        for round in rounds(batch) {
-            // Breadth first, so that a suspect's neighbours are stored while it waits.
-            let mut parts: VecDeque<Part> = halves(round).map(Part::from).collect();
-            while let Some(mut part) = parts.pop_front() {
-                let lacks_evidence = part.suspicion.is_some_and(|it| !it.would_count(self.successes(object_type)));
-                if lacks_evidence && parts.len() < FEW_SUSPECTS && parts.iter().all(|it| it.suspicion.is_some()) {
-                    self.call_witness(&witness).await?;
-                }
-                let successes_before = self.successes(object_type);
-                let error = match self.write(patience, &picked(batch, &part.indexes)).await {
-                    Ok(refused) => {
-                        refusals.extend(refused.into_iter().filter_map(|refusal| {
-                            Some(Refusal { index: *part.indexes.get(refusal.index)?, ..refusal })
-                        }));
-                        continue;
-                    }
-                    Err(error) if error.kind() == ErrorKind::Setup => return Err(error),
-                    Err(error) => error,
-                };
-                let refusal = |index, reason| Refusal { index, reason, causes: error.causes().to_vec() };
-                let (now, successes) = (Instant::now(), self.successes(object_type));
-                match (part.indexes.as_slice(), error.kind()) {
-                    (&[index], ErrorKind::Refused) => refusals.push(refusal(index, Reason::Unacceptable)),
-                    (&[index], _) => {
-                        let suspicion = part.suspicion.get_or_insert(Suspicion::new(now, successes));
-                        if suspicion.fail(successes_before..=successes, now, self.deadlines.poison_after) {
-                            refusals.push(refusal(index, Reason::Poison));
-                            continue;
-                        }
-                        parts.push_back(part);
-                    }
-                    _ => parts.extend(halves(part.indexes).map(Part::from)),
-                }
-                if error.kind() == ErrorKind::Suspect {
-                    sleep(patience.failed(&error)).await;
-                }
-            }
-        }
-        refusals.sort_by_key(|refusal| refusal.index);
-        Ok(refusals)
-    }
-
-    async fn call_witness(&self, witness: &Witness) -> Result<(), Error> {
-        let Some(entry) = lock(witness).clone() else { return Ok(()) };
-        // Not through `write`: this must neither end the suspect's back-off nor become another hunt's witness.
-        match tokio::time::timeout(self.deadlines.call, self.inner.add(std::slice::from_ref(&entry))).await {
-            Ok(Ok(_)) => lock(&self.evidence).entry(entry.object_type()).or_default().successes += 1,
-            Ok(Err(error)) if error.kind() == ErrorKind::Setup => return Err(error),
-            _ => {}
-        }
-        Ok(())
+    fn evidence<T>(&self, object_type: ObjectType, look: impl FnOnce(&mut Evidence) -> T) -> T {
+        look(lock(&self.evidence).entry(object_type).or_default())
     }
 }
 
@@ -190,14 +117,10 @@ impl Storage for Persistent {
     async fn add(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
         let Some(object_type) = batch.first().map(|entry| entry.object_type()) else { return Ok(Vec::new()) };
         let mut patience = self.outages.patience(SERVER);
-        match self.write(&mut patience, batch).await {
-            Err(error) if error.kind() != ErrorKind::Setup => {
-                if error.kind() == ErrorKind::Suspect {
-                    sleep(patience.failed(&error)).await;
-                }
-                self.hunt(&mut patience, batch, object_type).await
-            }
-            result => result,
+        match self.write(&mut patience, batch, object_type).await {
+            Ok(written) => Ok(written.refusals),
+            Err(error) if error.kind() == ErrorKind::Setup => Err(error),
+            Err(error) => Hunt::new(self, patience, batch, object_type).run(&error).await,
         }
     }
 
@@ -234,21 +157,6 @@ impl Storage for Persistent {
     async fn check(&self, access: Access) -> Result<(), Error> {
         self.insisting(|| self.inner.check(access)).await
     }
-}
-
-/// Cuts a batch into runs without a repeated key. Halves of a run may land in any order without changing which
-/// of two objects with one key is kept.
-fn rounds(batch: &[Arc<Object>]) -> Vec<Vec<usize>> {
-    let mut seen = HashMap::new();
-    let mut rounds: Vec<Vec<usize>> = Vec::new();
-    for (index, entry) in batch.iter().enumerate() {
-        let round = *seen.entry(entry.key()).and_modify(|round| *round += 1).or_insert(0);
-        match rounds.get_mut(round) {
-            Some(indexes) => indexes.push(index),
-            None => rounds.push(vec![index]),
-        }
-    }
-    rounds
 }
 
 /// A lone index stays as it is.

@@ -1,6 +1,10 @@
 use replay_model::Origin;
 
+use tokio::time::Instant;
+
+use super::hunt::rounds;
 use super::*;
+use crate::Reason;
 
 /// Fails as its script says, given the URLs of a call and the time since the start.
 struct Scripted<F> {
@@ -12,18 +16,23 @@ struct Scripted<F> {
 #[async_trait]
 impl<F: Fn(&[&str], Duration) -> Option<ErrorKind> + Send + Sync> Storage for Scripted<F> {
     async fn add(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
-        self.missing(batch).await?;
-        lock(&self.stored).extend(batch.iter().map(|entry| entry.as_origin().unwrap().url.to_string()));
-        Ok(Vec::new())
-    }
-
-    async fn missing(&self, batch: &[Entry]) -> Result<Vec<usize>, Error> {
-        let urls: Vec<&str> = batch.iter().map(|entry| &*entry.as_origin().unwrap().url).collect();
+        let urls: Vec<&str> = batch.iter().map(url).collect();
         match (self.script)(&urls, self.start.elapsed()) {
             Some(ErrorKind::Suspect) => std::future::pending().await,
             Some(kind) => Err(Error::new(kind, "scripted")),
-            None => Ok(Vec::new()),
+            None => {
+                lock(&self.stored).extend(urls.into_iter().map(str::to_owned));
+                Ok(Vec::new())
+            }
         }
+    }
+
+    async fn missing(&self, batch: &[Entry]) -> Result<Vec<usize>, Error> {
+        let urls: Vec<&str> = batch.iter().map(url).collect();
+        if (self.script)(&urls, self.start.elapsed()) == Some(ErrorKind::Refused) {
+            return Err(Error::new(ErrorKind::Refused, "scripted"));
+        }
+        Ok((0..urls.len()).filter(|index| !lock(&self.stored).iter().any(|it| it == urls[*index])).collect())
     }
 
     async fn add_references(&self, _: &[Reference]) -> Result<(), Error> {
@@ -33,6 +42,10 @@ impl<F: Fn(&[&str], Duration) -> Option<ErrorKind> + Send + Sync> Storage for Sc
     async fn check(&self, _: Access) -> Result<(), Error> {
         Ok(())
     }
+}
+
+fn url(entry: &Entry) -> &str {
+    &entry.as_origin().unwrap().url
 }
 
 const DEADLINES: Deadlines = Deadlines { call: Duration::from_secs(2), poison_after: Duration::from_secs(600) };
@@ -84,6 +97,25 @@ async fn an_object_that_always_times_out_is_refused_after_poison_after() {
 async fn a_suspect_is_not_blamed_while_nothing_else_of_its_type_succeeds() {
     let (storage, _) = scripted(|urls, _| urls.contains(&"0").then_some(ErrorKind::Suspect));
     assert!(tokio::time::timeout(HOUR, storage.add(&origins(1))).await.is_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_storage_that_reads_and_cannot_write_gets_none_blamed() {
+    let is_old = |url: &&str| url.parse::<u8>().unwrap() < 6;
+    let (storage, _) =
+        scripted(move |urls, elapsed| (elapsed < HOUR && !urls.iter().all(is_old)).then_some(ErrorKind::Suspect));
+    let all = origins(8);
+    storage.add(&all[..6]).await.unwrap();
+    let old_traffic = async {
+        loop {
+            sleep(Duration::from_secs(1)).await;
+            storage.add(&all[..1]).await.unwrap();
+        }
+    };
+    tokio::select! {
+        refusals = storage.add(&all) => assert_eq!(refusals, Ok(Vec::new())),
+        () = old_traffic => {}
+    }
 }
 
 #[tokio::test(start_paused = true)]
