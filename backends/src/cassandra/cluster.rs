@@ -9,6 +9,7 @@ use scylla::deserialize::row::DeserializeRow;
 use scylla::errors::ExecutionError;
 use scylla::response::query_result::{QueryResult, QueryRowsResult};
 use scylla::serialize::row::SerializeRow;
+use scylla::statement::Consistency;
 use scylla::statement::batch::{Batch, BatchStatement, BatchType};
 use scylla::statement::prepared::PreparedStatement;
 use tokio::sync::Semaphore;
@@ -44,6 +45,7 @@ pub(super) struct Cluster {
     pub(super) selects: Statements,
     pub(super) counter: CounterStatements,
     pub(super) open_week: OpenWeek,
+    pub(super) asks_one_replica: bool,
     /// An overloaded node does not say so: it only gets slow.
     slots: Semaphore,
     max_requests: usize,
@@ -59,7 +61,19 @@ impl Cluster {
         )?;
         let max_requests = config.extras.max_requests();
         let (open_week, slots) = (OpenWeek::default(), Semaphore::new(max_requests));
-        Ok(Self { session, router, keyspace, inserts, selects, counter, open_week, slots, max_requests })
+        let asks_one_replica = matches!(config.consistency, Consistency::One | Consistency::LocalOne);
+        Ok(Self {
+            session,
+            router,
+            keyspace,
+            inserts,
+            selects,
+            counter,
+            open_week,
+            asks_one_replica,
+            slots,
+            max_requests,
+        })
     }
 
     pub(super) async fn prepare(&self, cql: String) -> Result<PreparedStatement, Error> {

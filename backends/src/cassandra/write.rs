@@ -115,20 +115,26 @@ async fn write(
     replace: bool,
     timestamp: Option<i64>,
 ) -> Result<(), Error> {
-    let (mut earlier, last) = in_two_steps(pending, replace);
+    let (mut earlier, last) = in_two_steps(pending, replace, cluster.asks_one_replica);
     cluster.write(&cluster.inserts, &mut earlier, timestamp).await?;
     cluster.write(&cluster.inserts, &mut last.into_iter(), timestamp).await
 }
 
 /// What must be acknowledged first, and what then makes the objects exist.
-/// An object's members go with its last row if they make one mutation, as most do.
-fn in_two_steps(pending: Vec<Pending<'_>>, replace: bool) -> (impl Iterator<Item = Mutation> + Send, Vec<Mutation>) {
+///
+/// With `join`, an object's members go with its last row if they make one mutation, as most do. That is unsafe with a
+/// quorum: if the mutation reached too few replicas, a lookup would repair the last row alone, and the members stay behind.
+fn in_two_steps(
+    pending: Vec<Pending<'_>>,
+    replace: bool,
+    join: bool,
+) -> (impl Iterator<Item = Mutation> + Send, Vec<Mutation>) {
     let (mut elsewhere, mut large, mut lasts) = (Vec::new(), Vec::new(), Vec::new());
     for Pending { layout, .. } in pending {
         elsewhere.extend(layout.elsewhere);
         let mut members = packing::mutations(layout.members).peekable();
         let mut mutation = members.next().unwrap_or_default();
-        if members.peek().is_some() {
+        if members.peek().is_some() || (!join && !mutation.is_empty()) {
             large.push(std::iter::once(std::mem::take(&mut mutation)).chain(members));
         }
         mutation.push(if replace { layout.last.replacing() } else { layout.last });
@@ -147,12 +153,18 @@ mod tests {
 
     #[test]
     fn a_directorys_row_comes_with_all_its_entries_or_after_them() {
-        for (count, expected) in [(0, (0, 1)), (100, (0, 101)), (101, (101, 1)), (1000, (1000, 1))] {
+        for (count, join, expected) in [
+            (0, false, (0, 1)),
+            (100, true, (0, 101)),
+            (100, false, (100, 1)),
+            (101, true, (101, 1)),
+            (1000, true, (1000, 1)),
+        ] {
             let names: Vec<String> = (0..count).map(|number: usize| number.to_string()).collect();
             let entry = |name| DirectoryEntry { name, entry_type: EntryType::File, target: &[1; 20], perms: 1.into() };
             let entries = names.iter().map(String::as_bytes).map(entry).collect();
             let batch = [Arc::new(Directory { entries, id: vec![2; 20].into(), raw_manifest: None }.into())];
-            let (earlier, last) = in_two_steps(lay_out(&batch).0, false);
+            let (earlier, last) = in_two_steps(lay_out(&batch).0, false, join);
             let earlier: Vec<Row> = earlier.flatten().collect();
             assert!(earlier.iter().all(|row| row.table.name == "directory_entry"));
             assert_eq!((last.len(), (earlier.len(), last[0].len())), (1, expected));
