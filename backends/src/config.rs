@@ -252,7 +252,9 @@ impl Steps {
     }
 
     fn read_check(&mut self, keys: &mut Section) -> Result<(), ConfigError> {
-        if let Some(mut check) = keys.optional::<Section>("check_config")? {
+        let is_off = |setting: &Setting| setting.clone().read() == Ok(false);
+        if let Some(setting) = keys.optional::<Setting>("check_config")?.filter(|setting| !is_off(setting)) {
+            let mut check: Section = setting.read()?;
             let access = if check.or_default("check_write")? { Access::Write } else { Access::Read };
             self.check = self.check.max(Some(access));
             check.finish()?;

@@ -61,6 +61,11 @@ impl Cli {
         // Templates leave variables empty, and mean them as unset.
         let command = Self::command().mut_args(|arg| match arg.get_env().and_then(std::env::var_os) {
             Some(value) if value.is_empty() => arg.env(None),
+            // A list, whose words any white space may part.
+            Some(value) if arg.get_value_delimiter().is_some() => {
+                let words: &str = value.to_string_lossy().into_owned().leak();
+                arg.env(None).default_values(words.split_whitespace())
+            }
             _ => arg.hide_env_values(true),
         });
         Self::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())

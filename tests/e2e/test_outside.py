@@ -96,7 +96,7 @@ def test_the_variables_stand_for_the_flags(replay, tmp_path):
         "SWH_CONFIG_FILENAME": "~/config",
         "SWH_OPTIONS": "storage.cls=memory replayer.concurrency=1",
         "SWH_LOG_LEVEL": "error azure.core:debug",
-        "SWH_STORAGE_REPLAY_OBJECT_TYPES": "release revision",
+        "SWH_STORAGE_REPLAY_OBJECT_TYPES": "release  revision\n",
         "SWH_STORAGE_REPLAY_STOP_AFTER_OBJECTS": "7",
         "SWH_STORAGE_CHECK_CONFIG": "read",
     }
@@ -156,6 +156,7 @@ def test_values_are_expanded_only_on_request(replay, tmp_path):
         (b"journal_client: {}", "storage: this key is required"),
         (b"storage: {cls: pipeline, steps: [{cls: tenacous}]}", "storage.steps[0].cls: expected one of"),
         (b"storage: {cls: sqlite, db: a, bd: b}", "storage.bd: unknown key; did you mean `db`?"),
+        (b"other: !tag 1\nstorage: {cls: sqlite, db: !abc }", "storage.db: expected a path, found a YAML tag"),
         (b"storage:\n\tcls: noop", "line 2"),
         (b"storage: \xff", "UTF-8"),
         (b"#" * 300_000, "larger than 256 KiB"),

@@ -25,6 +25,8 @@ pub enum Node {
     Scalar(String),
     List(Vec<Node>),
     Map(Vec<(String, Node)>),
+    /// `!name …`: at home in other tools' sections, and in ours most likely a password without its quotes.
+    Tagged,
 }
 
 impl Node {
@@ -58,7 +60,7 @@ impl fmt::Debug for Node {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Null => f.write_str("null"),
-            Self::Scalar(_) => f.write_str("…"),
+            Self::Scalar(_) | Self::Tagged => f.write_str("…"),
             Self::List(items) => f.debug_list().entries(items).finish(),
             Self::Map(entries) => f.debug_map().entries(entries.iter().map(|(key, value)| (key, value))).finish(),
         }
@@ -168,9 +170,8 @@ impl<'de> Visitor<'de> for NodeVisitor<'_> {
         Ok(Node::Map(entries))
     }
 
-    /// A tagged value, as other tools' sections may hold.
     fn visit_enum<A: EnumAccess<'de>>(self, access: A) -> Result<Node, A::Error> {
-        access.variant::<IgnoredAny>()?.1.newtype_variant_seed(self)
+        access.variant::<IgnoredAny>()?.1.newtype_variant_seed(self).map(|_| Node::Tagged)
     }
 }
 
@@ -190,7 +191,7 @@ mod tests {
             let scalar = Node::Scalar(text.to_owned());
             assert!(Node::parse(text).unwrap() == scalar, "{text}");
             let tree = Node::parse(&format!("a: &a {text}\nb: [null, *a, !tagged {text}]")).unwrap();
-            assert!(tree.get("b") == Some(&Node::List(vec![Node::Null, scalar.clone(), scalar])), "{text}");
+            assert!(tree.get("b") == Some(&Node::List(vec![Node::Null, scalar, Node::Tagged])), "{text}");
         }
     }
 

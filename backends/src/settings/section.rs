@@ -32,6 +32,7 @@ impl Setting {
         let found = match &self.node {
             Node::Scalar(text) => return parse(text).ok_or_else(|| self.error(format!("expected {expected}"))),
             Node::Null => "nothing",
+            Node::Tagged => "a YAML tag; put a value that starts with `!` in quotes",
             Node::List(_) => "a list",
             Node::Map(_) => "a map",
         };

@@ -6,7 +6,7 @@ type Lookup<'a> = &'a dyn Fn(&str) -> Result<String, String>;
 
 pub(super) fn tree(node: &mut Node, path: &str, lookup: Lookup) -> Result<(), ConfigError> {
     match node {
-        Node::Null => Ok(()),
+        Node::Null | Node::Tagged => Ok(()),
         Node::Scalar(value) => {
             *value = text(value, lookup).map_err(|problem| ConfigError { path: path.to_owned(), problem })?;
             Ok(())

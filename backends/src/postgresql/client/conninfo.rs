@@ -121,7 +121,7 @@ impl Conninfo {
         let (user, password) = login.split_once(':').unwrap_or((login, ""));
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (servers, dbname) = rest.split_once('/').unwrap_or((rest, ""));
-        if servers.contains('@') || (dbname.contains('@') && login.is_empty() && servers.contains(':')) {
+        if servers.contains('@') || (dbname.contains('@') && (!password.is_empty() || servers.contains(':'))) {
             return Err(
                 "the URI has an `@` after its host; in a password or name, write `@` as %40 and `/` as %2F".into()
             );
@@ -234,6 +234,7 @@ mod tests {
             ("password='hunter2", "closing quote"),
             ("mysql://u:hunter2@db/swh", "postgresql://"),
             ("postgresql://u:a@hunter2@db/swh", "%40"),
+            ("postgresql://u:a@b/hunter2@db/swh", "%40"),
             ("postgresql://u:1/hunter2@db/swh", "%2F"),
             ("postgresql://u:hunter2%ff@db", "UTF-8"),
             ("postgresql://u:hunter2%00@db", "NUL"),
