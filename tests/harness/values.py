@@ -53,7 +53,9 @@ def troublesome(count: int, seed: int = 0) -> list[Any]:
     maps: Any = b""
     for _ in range(100):
         lists, maps = [lists], {b"key": maps}
-    placed = [shape for it in SCALARS for shape in (it, {it: it}, [it, {it: [it]}, {it: {it: {}}}])]
+    placed: list[Any] = []
+    for it in SCALARS:
+        placed += [it, {it: it}, [it, {it: [it]}, {it: {it: {}}}]]
     return [*placed, lists, maps, *(value(chance) for _ in range(count))]
 
 
