@@ -156,7 +156,7 @@ def test_values_are_expanded_only_on_request(replay, tmp_path):
         (b"journal_client: {}", "storage: this key is required"),
         (b"storage: {cls: pipeline, steps: [{cls: tenacous}]}", "storage.steps[0].cls: expected one of"),
         (b"storage: {cls: sqlite, db: a, bd: b}", "storage.bd: unknown key; did you mean `db`?"),
-        (b"other: !tag 1\nstorage: {cls: sqlite, db: !abc }", "storage.db: expected a path, found a YAML tag"),
+        (b"other: !tag 1\nstorage: {cls: sqlite, db: !a }", "storage.db: expected a path, found a YAML tag"),
         (b"storage:\n\tcls: noop", "line 2"),
         (b"storage: \xff", "UTF-8"),
         (b"#" * 300_000, "larger than 256 KiB"),
