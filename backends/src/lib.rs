@@ -19,9 +19,16 @@ mod storage;
 mod tls;
 mod trial;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use config::StorageConfig;
 pub use error::{Error, ErrorKind};
 pub use layers::{Deadlines, Persistent, Tenacity};
 pub use outage::{Outages, Patience};
 pub use storage::{Access, Entry, Reason, Refusal, Storage};
 pub use trial::Trial;
+
+/// A panic elsewhere ends the run anyway, so a poisoned lock need not cause a second one.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,13 +1,13 @@
 //! The backend that lasts as long as the process, for tests and trials.
 
 use std::collections::HashSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use async_trait::async_trait;
 use replay_model::{ByteString, Key, Object, ObjectType, OriginVisit, OriginVisitStatus, Reference};
 
 use crate::implied::{NO_VISIT_TO_TAKE_TYPE_FROM, implied_by};
-use crate::{Access, Entry, Error, Reason, Refusal, Storage};
+use crate::{Access, Entry, Error, Reason, Refusal, Storage, lock};
 
 /// Nothing reads an object back, so only keys are kept.
 #[derive(Default)]
@@ -15,12 +15,6 @@ pub(crate) struct Memory(Mutex<Keys>);
 
 #[derive(Default)]
 struct Keys(HashSet<(ObjectType, Key)>);
-
-impl Memory {
-    fn keys(&self) -> MutexGuard<'_, Keys> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
 
 impl Keys {
     fn contains(&self, object: &Object) -> bool {
@@ -48,14 +42,14 @@ fn visit_of(status: &OriginVisitStatus) -> Object {
 #[async_trait]
 impl Storage for Memory {
     async fn add(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
-        let mut keys = self.keys();
+        let mut keys = lock(&self.0);
         let refusal =
             |(index, entry): (usize, &Entry)| Some(Refusal::new(index, Reason::Unacceptable, keys.add(entry).err()?));
         Ok(batch.iter().enumerate().filter_map(refusal).collect())
     }
 
     async fn missing(&self, batch: &[Entry]) -> Result<Vec<usize>, Error> {
-        let keys = self.keys();
+        let keys = lock(&self.0);
         Ok((0..batch.len()).filter(|&index| !keys.contains(&batch[index])).collect())
     }
 

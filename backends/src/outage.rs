@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::time::Instant;
+
+use crate::lock;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -35,17 +37,13 @@ impl Outages {
 
     /// The servers that are down now.
     pub fn ongoing(&self) -> Vec<String> {
-        self.servers().iter().filter(|(_, server)| server.ongoing.is_some()).map(|(name, _)| name.clone()).collect()
+        lock(&self.0).iter().filter(|(_, server)| server.ongoing.is_some()).map(|(name, _)| name.clone()).collect()
     }
 
     /// How long each server that was ever down has been, in all.
     pub fn durations(&self) -> Vec<(String, Duration)> {
         let current = |server: &Server| server.ongoing.as_ref().map_or(Duration::ZERO, |outage| outage.since.elapsed());
-        self.servers().iter().map(|(name, server)| (name.clone(), server.earlier + current(server))).collect()
-    }
-
-    fn servers(&self) -> MutexGuard<'_, BTreeMap<String, Server>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0).iter().map(|(name, server)| (name.clone(), server.earlier + current(server))).collect()
     }
 }
 
@@ -77,7 +75,7 @@ impl Patience {
 
     fn announce(&mut self, error: &dyn Display) {
         let now = Instant::now();
-        let mut servers = self.outages.servers();
+        let mut servers = lock(&self.outages.0);
         let ongoing = &mut servers.entry(self.server.clone()).or_default().ongoing;
         let is_new = ongoing.is_none();
         let outage = ongoing.get_or_insert(Outage { waiters: 0, since: now, reminded: now });
@@ -100,7 +98,7 @@ impl Patience {
         if !std::mem::take(&mut self.waiting) {
             return None;
         }
-        let mut servers = self.outages.servers();
+        let mut servers = lock(&self.outages.0);
         let server = servers.get_mut(&self.server)?;
         server.ongoing.as_mut()?.waiters -= 1;
         let lasted = server.ongoing.take_if(|outage| outage.waiters == 0)?.since.elapsed();

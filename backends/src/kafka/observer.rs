@@ -1,13 +1,13 @@
 //! Listens to a librdkafka client, which reports most trouble aside from the call that suffers from it.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, lock};
 
 /// A client context that logs, and remembers what went wrong. It hears nothing unless the client is polled.
 #[derive(Default)]
@@ -22,12 +22,12 @@ struct Heard {
 impl Observer {
     /// Fails once the client has met something that waiting will not mend.
     pub fn check(&self) -> Result<(), Error> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).setup.clone().map_or(Ok(()), Err)
+        lock(&self.0).setup.clone().map_or(Ok(()), Err)
     }
 
     /// Sorts the error of a call. A call to a broker that refuses us only times out, so what was heard comes first.
     pub fn explain(&self, error: &KafkaError) -> Error {
-        let heard = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let heard = lock(&self.0);
         let own = client_error(error);
         match (&heard.setup, &heard.last_reason) {
             (Some(setup), _) => setup.clone(),
@@ -53,7 +53,7 @@ impl ClientContext for Observer {
     fn error(&self, error: KafkaError, reason: &str) {
         let Some(code) = error.rdkafka_error_code().filter(|code| *code != Code::PartitionEOF) else { return };
         tracing::debug!(target: "librdkafka", "{code}: {reason}");
-        let mut heard = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut heard = lock(&self.0);
         if let Some(remedy) = remedy(code, reason) {
             heard.setup.get_or_insert_with(|| Error::setup(reason, remedy).context("Kafka"));
         } else if code != Code::AllBrokersDown {

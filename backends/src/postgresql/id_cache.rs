@@ -2,13 +2,14 @@
 //!
 //! Neighbouring batches share most of their new rows. If each wrote them, all but one would wait and then conflict.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
 use super::rows::{Row, Rows};
+use crate::lock;
 
 const MOST_BYTES: usize = 32 << 20;
 /// Takedown tools delete rows, and no foreign key would tell that an entry is gone.
@@ -47,7 +48,7 @@ pub(super) struct Ticket {
 impl IdCache {
     /// A ticket for each row, and a claim on those that nobody has yet. Fulfil it before waiting for any ticket.
     pub(super) fn claim<'a>(&self, era: u64, rows: impl Iterator<Item = Row<'a>>) -> (Claim<'a>, Vec<Ticket>) {
-        let mut slot = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slot = lock(&self.0);
         let usable = slot.take().filter(|known| known.era == era && known.born.elapsed() < LIFETIME);
         let mut known = usable.unwrap_or_else(|| Generation::new(era));
         let mut claim = Claim { rows: Vec::new(), outcome: Outcome::default() };

@@ -4,7 +4,7 @@
 //! least. If another writer gets in between, the `COPY` fails, and an `INSERT` that skips taken keys does the work.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use super::client::{Answer, Failure, Session};
@@ -12,7 +12,7 @@ use super::id_cache::IdCache;
 use super::rows::{Row, Rows};
 use super::sql::{self, Absent};
 use super::tables::Table;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, lock};
 
 /// Fewer rows do not repay the extra round trip of a `COPY`.
 const FEWEST_TO_COPY_NEAR: usize = 32;
@@ -34,12 +34,8 @@ pub(super) struct Knowledge {
 }
 
 impl Knowledge {
-    fn last_conflicts(&self) -> MutexGuard<'_, HashMap<Table, Instant>> {
-        self.last_conflicts.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn is_contested(&self, table: Table) -> bool {
-        self.last_conflicts().get(&table).is_some_and(|when| when.elapsed() < CONTESTED_FOR)
+        lock(&self.last_conflicts).get(&table).is_some_and(|when| when.elapsed() < CONTESTED_FOR)
     }
 }
 
@@ -148,7 +144,7 @@ impl Writer<'_> {
         for (Group { table, rows, .. }, answer) in answers {
             let inserted: Vec<i64> = answer.column(0)?;
             if inserted.len() < rows.len() {
-                self.knowledge.last_conflicts().insert(*table, Instant::now());
+                lock(&self.knowledge.last_conflicts).insert(*table, Instant::now());
                 let inserted: HashSet<i64> = inserted.into_iter().collect();
                 unused.extend(
                     rows.iter().filter_map(|row| row.id).filter(|id| !inserted.contains(id)).map(|id| (*table, id)),

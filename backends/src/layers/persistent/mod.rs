@@ -6,14 +6,14 @@ mod suspicion;
 mod tests;
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use replay_model::{ObjectType, Reference};
 use tokio::time::{sleep, timeout};
 
-use crate::{Access, Entry, Error, ErrorKind, Outages, Patience, Refusal, Storage};
+use crate::{Access, Entry, Error, ErrorKind, Outages, Patience, Refusal, Storage, lock};
 use hunt::Hunt;
 
 const SERVER: &str = "the storage";
@@ -167,8 +167,4 @@ fn halves(mut indexes: Vec<usize>) -> impl Iterator<Item = Vec<usize>> {
 
 fn picked(batch: &[Entry], indexes: &[usize]) -> Vec<Entry> {
     indexes.iter().map(|index| batch[*index].clone()).collect()
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

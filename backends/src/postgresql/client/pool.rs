@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use chrono::{DateTime, Utc};
 use deadpool::managed::{self, Metrics, PoolError, QueueMode, RecycleError, RecycleResult};
 
 use super::connect::{Link, connect};
 use super::{Conninfo, Database, Session};
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, lock};
 
 /// PostgreSQL's own limit on `max_connections`.
 pub(super) const MOST_CONNECTIONS: usize = 262_143;
@@ -67,7 +67,7 @@ pub(super) struct Server {
 impl Server {
     /// The era of a new connection.
     fn meet(&self, started: DateTime<Utc>) -> u64 {
-        let mut last = self.started.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last = lock(&self.started);
         if last.replace(started) != Some(started) {
             self.era.fetch_add(1, Ordering::SeqCst);
             self.is_near.store(false, Ordering::Relaxed);
