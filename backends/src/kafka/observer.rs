@@ -1,6 +1,6 @@
 //! Listens to a librdkafka client, which reports most trouble aside from the call that suffers from it.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
@@ -10,13 +10,16 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use crate::{Error, ErrorKind, lock};
 
 /// A client context that logs, and remembers what went wrong. It hears nothing unless the client is polled.
-#[derive(Default)]
-pub struct Observer(Mutex<Heard>);
+///
+/// Clones share what was heard.
+#[derive(Clone, Default)]
+pub struct Observer(Arc<Mutex<Heard>>);
 
 #[derive(Default)]
 struct Heard {
     setup: Option<Error>,
-    last_reason: Option<String>,
+    outage_reason: Option<String>,
+    last_reason: String,
 }
 
 impl Observer {
@@ -25,11 +28,16 @@ impl Observer {
         lock(&self.0).setup.clone().map_or(Ok(()), Err)
     }
 
+    /// librdkafka's words for its latest error, of whatever kind.
+    pub fn last_reason(&self) -> String {
+        lock(&self.0).last_reason.clone()
+    }
+
     /// Sorts the error of a call. A call to a broker that refuses us only times out, so what was heard comes first.
     pub fn explain(&self, error: &KafkaError) -> Error {
         let heard = lock(&self.0);
         let own = client_error(error);
-        match (&heard.setup, &heard.last_reason) {
+        match (&heard.setup, &heard.outage_reason) {
             (Some(setup), _) => setup.clone(),
             (None, Some(reason)) if own.kind() == ErrorKind::Outage => {
                 Error::new(ErrorKind::Outage, reason).context(own.to_string())
@@ -51,13 +59,14 @@ impl ClientContext for Observer {
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
+        reason.clone_into(&mut lock(&self.0).last_reason);
         let Some(code) = error.rdkafka_error_code().filter(|code| *code != Code::PartitionEOF) else { return };
         tracing::debug!(target: "librdkafka", "{code}: {reason}");
         let mut heard = lock(&self.0);
         if let Some(remedy) = remedy(code, reason) {
             heard.setup.get_or_insert_with(|| Error::setup(reason, remedy).context("Kafka"));
         } else if code != Code::AllBrokersDown {
-            heard.last_reason = Some(reason.to_owned());
+            heard.outage_reason = Some(reason.to_owned());
         }
     }
 
@@ -65,6 +74,24 @@ impl ClientContext for Observer {
 }
 
 impl ConsumerContext for Observer {}
+
+/// Implements `ClientContext` for a context with callbacks of its own, through the [`Observer`] in its field `observer`.
+#[macro_export]
+macro_rules! observed_context {
+    ($context:ty) => {
+        impl ::rdkafka::ClientContext for $context {
+            fn log(&self, level: ::rdkafka::config::RDKafkaLogLevel, facility: &str, message: &str) {
+                ::rdkafka::ClientContext::log(&self.observer, level, facility, message);
+            }
+
+            fn error(&self, error: ::rdkafka::error::KafkaError, reason: &str) {
+                ::rdkafka::ClientContext::error(&self.observer, error, reason);
+            }
+
+            fn stats_raw(&self, _: &[u8]) {}
+        }
+    };
+}
 
 /// Sorts an error by its code alone, into a set-up error or an outage.
 pub fn client_error(error: &KafkaError) -> Error {

@@ -1,12 +1,9 @@
 //! Sends objects to a journal, with the topics, keys and bytes of swh.journal's writer.
 
 use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use rdkafka::ClientContext;
-use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer};
 use replay_model::{Object, ObjectType, Value};
@@ -100,17 +97,17 @@ pub struct Outgoing {
 /// A Kafka producer of objects. Calls may run concurrently.
 pub struct Publisher {
     destination: Destination,
-    producer: FutureProducer<SharedObserver>,
-    observer: Arc<Observer>,
+    producer: FutureProducer<Observer>,
+    /// `FutureProducer` does not give its context back.
+    observer: Observer,
 }
 
 impl Publisher {
     /// Starts to connect, in the background.
     pub fn new(destination: Destination) -> Result<Self, Error> {
-        let observer = Arc::<Observer>::default();
+        let observer = Observer::default();
         let config = destination.producer_properties().client_config();
-        let producer =
-            config.create_with_context(SharedObserver(observer.clone())).map_err(|error| client_error(&error))?;
+        let producer = config.create_with_context(observer.clone()).map_err(|error| client_error(&error))?;
         Ok(Self { destination, producer, observer })
     }
 
@@ -237,22 +234,6 @@ async fn acknowledgement(delivery: Result<DeliveryFuture, KafkaError>) -> Result
 
 fn is_about_size(error: &KafkaError) -> bool {
     matches!(error.rdkafka_error_code(), Some(Code::MessageSizeTooLarge | Code::MessageBatchTooLarge))
-}
-
-/// `FutureProducer` does not give its context back.
-#[derive(Clone)]
-struct SharedObserver(Arc<Observer>);
-
-impl ClientContext for SharedObserver {
-    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        self.0.log(level, facility, message);
-    }
-
-    fn error(&self, error: KafkaError, reason: &str) {
-        self.0.error(error, reason);
-    }
-
-    fn stats_raw(&self, _: &[u8]) {}
 }
 
 #[cfg(test)]

@@ -4,11 +4,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, RebalanceProtocol};
-use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaRespErr;
-use rdkafka::{ClientContext, Offset, TopicPartitionList};
+use rdkafka::{Offset, TopicPartitionList};
 use replay_backends::kafka::{Observer, client_error};
 use replay_backends::{Error, ErrorKind};
 
@@ -24,8 +22,6 @@ const LAST_COMMIT: Duration = Duration::from_secs(5);
 pub(super) struct Member {
     shared: Arc<Shared>,
     pub observer: Observer,
-    /// librdkafka's words for the error that the poll under way returns.
-    pub last_reason: Mutex<String>,
     /// Rises whenever the assignment changes.
     generation: AtomicU64,
     /// Where we began the logs that had no commit, so that we notice if they age out before their first.
@@ -34,13 +30,7 @@ pub(super) struct Member {
 
 impl Member {
     pub(super) fn new(shared: Arc<Shared>) -> Self {
-        Self {
-            shared,
-            observer: Observer::default(),
-            last_reason: Mutex::default(),
-            generation: AtomicU64::new(0),
-            first_starts: Mutex::default(),
-        }
+        Self { shared, observer: Observer::default(), generation: AtomicU64::new(0), first_starts: Mutex::default() }
     }
 
     pub(super) fn generation(&self) -> u64 {
@@ -186,15 +176,4 @@ impl ConsumerContext for Member {
     }
 }
 
-impl ClientContext for Member {
-    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        self.observer.log(level, facility, message);
-    }
-
-    fn error(&self, error: KafkaError, reason: &str) {
-        reason.clone_into(&mut lock(&self.last_reason));
-        self.observer.error(error, reason);
-    }
-
-    fn stats_raw(&self, _: &[u8]) {}
-}
+replay_backends::observed_context!(Member);

@@ -189,7 +189,7 @@ impl Poller<'_> {
         if let Some((code, reason)) = self.consumer.client().fatal_error() {
             return Err(client_error(&KafkaError::Global(code)).context(reason).into());
         }
-        let reason = lock(&member.last_reason).clone();
+        let reason = member.observer.last_reason();
         match error.rdkafka_error_code() {
             Some(code) if code == Code::NotImplemented || (code == Code::BadMessage && reason.contains("CRC")) => {
                 return Err(Stop::Unreadable(reason));
