@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::lock;
+use crate::{Error, ErrorKind, lock};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -33,6 +33,24 @@ impl Outages {
     /// Starts a run of attempts at `server`, such as `Redis`.
     pub fn patience(&self, server: &str) -> Patience {
         Patience { outages: self.clone(), server: server.to_owned(), failures: 0, waiting: false }
+    }
+
+    /// Repeats `call` through outages of `server`, for as long as `keep_trying` says. Blocks.
+    pub fn wait_out<T>(
+        &self,
+        server: &str,
+        keep_trying: impl Fn() -> bool,
+        call: impl Fn() -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let mut patience = self.patience(server);
+        loop {
+            match call() {
+                Err(error) if error.kind() == ErrorKind::Outage && keep_trying() => {
+                    std::thread::sleep(patience.failed(&error));
+                }
+                result => return result.inspect(|_| patience.succeeded()),
+            }
+        }
     }
 
     /// The servers that are down now.

@@ -56,9 +56,9 @@ pub(super) async fn run(common: &Common, options: Options) -> anyhow::Result<()>
         let listed = blocking(move || {
             let partitions = options.partitions.unwrap_or(BROKERS_DEFAULT);
             if creates {
-                cluster.insist(&outages, || true, |it| it.create_topics(&wanted, partitions, BROKERS_DEFAULT))?;
+                cluster.insist(&outages, |it| it.create_topics(&wanted, partitions, BROKERS_DEFAULT))?;
             }
-            Ok(cluster.insist(&outages, || true, Cluster::topics)?)
+            Ok(cluster.insist(&outages, Cluster::topics)?)
         });
         let topics = listed.await?.into_keys().collect();
         tracing::info!("publishing to {destination}");

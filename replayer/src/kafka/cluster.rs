@@ -48,22 +48,19 @@ impl Cluster {
         })
     }
 
-    /// Repeats `call` through outages, for as long as `keep_trying` says.
-    pub(crate) fn insist<T>(
+    /// Repeats `call` through outages, however long they last.
+    pub(crate) fn insist<T>(&self, outages: &Outages, call: impl Fn(&Self) -> Result<T, Error>) -> Result<T, Error> {
+        self.insist_while(outages, || true, call)
+    }
+
+    /// The same, for as long as `keep_trying` says.
+    pub(crate) fn insist_while<T>(
         &self,
         outages: &Outages,
         keep_trying: impl Fn() -> bool,
         call: impl Fn(&Self) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let mut patience = outages.patience("Kafka");
-        loop {
-            match call(self) {
-                Err(error) if error.kind() == ErrorKind::Outage && keep_trying() => {
-                    std::thread::sleep(patience.failed(&error));
-                }
-                result => return result.inspect(|_| patience.succeeded()),
-            }
-        }
+        outages.wait_out("Kafka", keep_trying, || call(self))
     }
 
     /// Every topic that this user may see, with its partitions.

@@ -4,7 +4,7 @@ mod nodes;
 mod zookeeper;
 
 use replay_backends::settings::{ConfigError, FromSetting, Section, Setting};
-use replay_backends::{Error, ErrorKind, Outages};
+use replay_backends::{Error, Outages};
 
 use crate::kafka::{Cluster, Offsets, Partition};
 use crate::telemetry::text::plural;
@@ -78,16 +78,7 @@ impl Spout {
         if partitions.is_empty() {
             return Ok(Offsets::new());
         }
-        let mut patience = outages.patience("ZooKeeper");
-        let nodes = loop {
-            match self.read() {
-                Err(error) if error.kind() == ErrorKind::Outage && keep_trying() => {
-                    std::thread::sleep(patience.failed(&error));
-                }
-                result => break result?,
-            }
-        };
-        patience.succeeded();
+        let nodes = outages.wait_out("ZooKeeper", keep_trying, || self.read())?;
         let offsets = self.starts(&nodes, cluster, partitions)?;
         tracing::info!("taking the offsets of {} from {self}", plural(offsets.len() as u64, "partition"));
         Ok(offsets)

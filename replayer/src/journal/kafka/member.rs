@@ -73,7 +73,8 @@ impl Member {
 
     fn assign(&self, consumer: &BaseConsumer<Self>, partitions: &[Partition]) -> Result<(), Error> {
         let shared = &self.shared;
-        let planned = shared.cluster.insist(&shared.outages, || !shared.is_closing(), |it| self.plan(it, partitions));
+        let planned =
+            shared.cluster.insist_while(&shared.outages, || !shared.is_closing(), |it| self.plan(it, partitions));
         let (mut plans, ends) = planned?;
         for (partition, plan) in partitions.iter().zip(&mut plans) {
             if let Plan::First(start) = *plan {

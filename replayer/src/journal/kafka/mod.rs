@@ -52,11 +52,11 @@ impl KafkaJournal {
         tracing::debug!("Kafka settings: {}", config.properties);
         let cluster = Cluster::new(&config.properties, &config.group_id)?;
         if config.create_topics {
-            cluster.insist(&outages, || true, |cluster| cluster.create_topics(&wanted.ordinary_names(), 1, 1))?;
+            cluster.insist(&outages, |cluster| cluster.create_topics(&wanted.ordinary_names(), 1, 1))?;
         }
-        let subscription = wanted.select(&cluster.insist(&outages, || true, Cluster::topics)?)?;
+        let subscription = wanted.select(&cluster.insist(&outages, Cluster::topics)?)?;
         let goal = match config.on_eof {
-            OnEof::Stop => Some(cluster.insist(&outages, || true, |cluster| cluster.ends(&subscription.partitions))?),
+            OnEof::Stop => Some(cluster.insist(&outages, |cluster| cluster.ends(&subscription.partitions))?),
             OnEof::Continue | OnEof::Restart => None,
         };
         let (topics, group) = (subscription.topics.len(), &config.group_id);

@@ -59,17 +59,13 @@ impl Survey {
     ) -> anyhow::Result<Arc<Self>> {
         let properties = consumer_properties(config, memory_limit, None);
         let cluster = Cluster::new(&properties, &config.group_id)?;
-        let subscription = wanted.select(&cluster.insist(&outages, || true, Cluster::topics)?)?;
+        let subscription = wanted.select(&cluster.insist(&outages, Cluster::topics)?)?;
         let partitions = &subscription.partitions;
-        let ends = cluster.insist(&outages, || true, |cluster| cluster.ends(partitions))?;
-        let starts = cluster.insist(
-            &outages,
-            || true,
-            |cluster| match since {
-                Some(since) => cluster.first_since(partitions, since),
-                None => cluster.starts(partitions),
-            },
-        )?;
+        let ends = cluster.insist(&outages, |cluster| cluster.ends(partitions))?;
+        let starts = cluster.insist(&outages, |cluster| match since {
+            Some(since) => cluster.first_since(partitions, since),
+            None => cluster.starts(partitions),
+        })?;
         let span = |(partition, end): (Partition, i64)| {
             let start = starts.get(&partition).map_or(end, |start| end.min(*start));
             (partition, start..end)
@@ -85,7 +81,7 @@ impl Survey {
 
     /// Where the logs end by now. Blocks.
     pub(crate) fn present_ends(&self) -> Result<Offsets, Error> {
-        self.cluster.insist(&self.outages, || true, |cluster| cluster.ends(&self.subscription.partitions))
+        self.cluster.insist(&self.outages, |cluster| cluster.ends(&self.subscription.partitions))
     }
 
     /// Reads type after type, in the order of [`ObjectType::ALL`].

@@ -153,7 +153,7 @@ impl Reader<'_> {
             return self.finish(cursors.remove(&index));
         }
         let Survey { cluster, outages, .. } = self.survey;
-        cluster.insist(outages, || !self.sender.is_closed(), |it| it.ends(std::slice::from_ref(partition)))?;
+        cluster.insist_while(outages, || !self.sender.is_closed(), |it| it.ends(std::slice::from_ref(partition)))?;
         let sought = self.consumer.seek(&partition.topic, index, Offset::Offset(left.start), SEEK);
         sought.map_err(|error| client_error(&error))
     }
@@ -200,7 +200,7 @@ impl Reader<'_> {
     /// Waits out an outage, and says so.
     fn log_starts(&self, cursors: &Cursors) -> Result<Offsets, Error> {
         let partitions: Vec<Partition> = cursors.values().map(|cursor| cursor.partition.clone()).collect();
-        self.survey.cluster.insist(&self.survey.outages, || !self.sender.is_closed(), |it| it.starts(&partitions))
+        self.survey.cluster.insist_while(&self.survey.outages, || !self.sender.is_closed(), |it| it.starts(&partitions))
     }
 
     fn flush(&mut self) -> Result<(), Error> {
