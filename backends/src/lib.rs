@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows of offsets or failure records. [`StorageConfig`] turns a config's `storage` section into a storage.
 
+mod batch;
 mod cassandra;
 mod config;
 mod error;

@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use replay_model::{Object, Reference};
 use tokio_postgres::types::Type;
 
+use crate::batch::placed;
 use crate::postgresql::client::{Database, Pool, Statement};
 use crate::settings::{ConfigError, Section};
 use crate::{Access, Entry, Error, Reason, Refusal, Storage};
@@ -115,8 +116,7 @@ impl Storage for Blocking {
         let mut refusals = self.blocked(batch).await?;
         let passes = |(index, _): &(usize, Entry)| refusals.binary_search_by_key(index, |it| it.index).is_err();
         let (places, passed): (Vec<_>, Vec<_>) = batch.iter().cloned().enumerate().filter(passes).unzip();
-        let below = self.inner.add(&passed).await?;
-        refusals.extend(below.into_iter().map(|refusal| Refusal { index: places[refusal.index], ..refusal }));
+        refusals.extend(placed(self.inner.add(&passed).await?, &places));
         refusals.sort_by_key(|refusal| refusal.index);
         Ok(refusals)
     }

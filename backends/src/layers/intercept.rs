@@ -3,6 +3,7 @@
 use async_trait::async_trait;
 use replay_model::Reference;
 
+use crate::batch::{picked, placed};
 use crate::{Access, Entry, Error, Refusal, Storage};
 
 #[async_trait]
@@ -27,7 +28,7 @@ pub(crate) trait Intercept: Send + Sync {
         if indexes.is_empty() {
             return Ok(Vec::new());
         }
-        Ok(placed(self.inner().add(&part(batch, indexes)).await?, indexes))
+        Ok(placed(self.inner().add(&picked(batch, indexes)).await?, indexes))
     }
 
     /// Adds all objects but those that the layer has refused.
@@ -38,15 +39,6 @@ pub(crate) trait Intercept: Send + Sync {
         refusals.extend(self.pass_on(batch, &others).await?);
         Ok(refusals)
     }
-}
-
-pub(super) fn part(batch: &[Entry], indexes: &[usize]) -> Vec<Entry> {
-    indexes.iter().map(|&index| batch[index].clone()).collect()
-}
-
-/// Turns places in a [`part`] into places in its batch.
-fn placed(refusals: Vec<Refusal>, indexes: &[usize]) -> Vec<Refusal> {
-    refusals.into_iter().map(|refusal| Refusal { index: indexes[refusal.index], ..refusal }).collect()
 }
 
 #[async_trait]

@@ -22,6 +22,7 @@ use replay_model::{ObjectType, Reference};
 
 use self::client::{Database, Pool};
 use self::writer::{Knowledge, Writer};
+use crate::batch::placed;
 use crate::settings::{ConfigError, Section};
 use crate::{Access, Entry, Error, Reason, Refusal, Storage};
 
@@ -90,7 +91,7 @@ impl Storage for Postgresql {
             other => format!("{other}_add"),
         };
         let late = objects::add(&mut self.writer(&method).await?, object_type, &fit).await?;
-        refusals.extend(late.into_iter().map(|refusal| Refusal { index: places[refusal.index], ..refusal }));
+        refusals.extend(placed(late, &places));
         refusals.sort_by_key(|refusal| refusal.index);
         Ok(refusals)
     }

@@ -14,7 +14,8 @@ use tokio::sync::OnceCell;
 
 pub(crate) use self::config::Config;
 use self::stream::StreamWriter;
-use super::intercept::{Intercept, part};
+use super::intercept::Intercept;
+use crate::batch::picked;
 use crate::implied::implied_by;
 use crate::kafka::{Destination, Publisher};
 use crate::{Access, Entry, Error, Reason, Refusal, Storage};
@@ -61,7 +62,7 @@ impl JournalWriter {
         let mut seen = HashSet::new();
         let first_places: Vec<usize> =
             missing.iter().copied().filter(|&index| seen.insert(batch[index].key())).collect();
-        let new = part(batch, &first_places);
+        let new = picked(batch, &first_places);
         let refusals = match &self.sink {
             _ if new.is_empty() => Vec::new(),
             Sink::Kafka(destination, publisher) => connected(destination, publisher).await?.publish(&new).await?,

@@ -7,7 +7,8 @@ use replay_model::ObjectType;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::suspicion::Suspicion;
-use super::{Persistent, Written, halves, picked};
+use super::{Persistent, Written, halves};
+use crate::batch::picked;
 use crate::{Entry, Error, ErrorKind, Patience, Reason, Refusal};
 
 /// When more objects than this keep failing together, the storage is the likelier culprit.

@@ -13,6 +13,7 @@ use async_trait::async_trait;
 use replay_model::{ObjectType, Reference};
 use tokio::time::{sleep, timeout};
 
+use crate::batch::picked;
 use crate::{Access, Entry, Error, ErrorKind, Outages, Patience, Refusal, Storage, lock};
 use hunt::Hunt;
 
@@ -163,8 +164,4 @@ impl Storage for Persistent {
 fn halves(mut indexes: Vec<usize>) -> impl Iterator<Item = Vec<usize>> {
     let second = indexes.split_off(indexes.len() / 2);
     [indexes, second].into_iter().filter(|half| !half.is_empty())
-}
-
-fn picked(batch: &[Entry], indexes: &[usize]) -> Vec<Entry> {
-    indexes.iter().map(|index| batch[*index].clone()).collect()
 }
