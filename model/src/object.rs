@@ -126,15 +126,19 @@ impl Object {
         }))
     }
 
-    /// Whether it has a person, each is only a 32-byte `fullname`, and its id does not match.
-    pub fn is_anonymised(&self) -> bool {
+    /// Whether it has a person, and each is only a 32-byte `fullname`. With a raw manifest, its id may still match.
+    pub fn looks_anonymised(&self) -> bool {
         let persons = match self {
             Self::Revision(revision) => [revision.author.as_ref(), revision.committer.as_ref()],
             Self::Release(release) => [release.author.as_ref(), None],
             _ => return false,
         };
-        persons.iter().any(Option::is_some)
-            && persons.into_iter().flatten().all(Person::looks_anonymised)
+        persons.iter().any(Option::is_some) && persons.into_iter().flatten().all(Person::looks_anonymised)
+    }
+
+    /// Whether it [looks anonymised](Self::looks_anonymised), and its id does not match.
+    pub fn is_anonymised(&self) -> bool {
+        self.looks_anonymised()
             && matches!((self.id(), self.computed_id()), (Some(id), Ok(Some(computed))) if id[..] != computed)
     }
 

@@ -54,6 +54,16 @@ impl ObjectType {
         }
     }
 
+    /// Whether its objects name people, and so have a privileged topic.
+    pub fn has_persons(self) -> bool {
+        matches!(self, Self::Revision | Self::Release)
+    }
+
+    /// `types`, or all if there are none.
+    pub fn or_all(types: &[Self]) -> &[Self] {
+        if types.is_empty() { &Self::ALL } else { types }
+    }
+
     pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|object_type| object_type.name() == name)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use chrono::{TimeDelta, Utc};
 use foldhash::{HashMap, HashSet};
-use replay_model::{ByteString, Object, ObjectType, OriginVisitStatus, Person};
+use replay_model::{ByteString, ObjectType, OriginVisitStatus};
 
 use super::cluster::Cluster;
 use super::layout::{self, Layout};
@@ -88,7 +88,7 @@ fn lay_out(batch: &[Entry]) -> (Vec<Pending<'_>>, Vec<Refusal>) {
             Err(why) => refusals.push(Refusal::new(index, Reason::Unacceptable, why)),
             Ok(_) if lacks_type => refusals.push(Refusal::new(index, Reason::Unacceptable, NO_VISIT_TO_TAKE_TYPE_FROM)),
             Ok(layout) => {
-                let anonymised = looks_anonymised(object);
+                let anonymised = object.looks_anonymised();
                 match by_key.entry(layout.last.key().to_vec()) {
                     Slot::Occupied(earlier) if anonymised && !earlier.get().anonymised => {}
                     slot => drop(slot.insert_entry(Pending { layout, anonymised })),
@@ -97,16 +97,6 @@ fn lay_out(batch: &[Entry]) -> (Vec<Pending<'_>>, Vec<Refusal>) {
         }
     }
     (by_key.into_values().collect(), refusals)
-}
-
-/// Goes by the persons alone: with a raw manifest, an anonymised object still has the right id.
-fn looks_anonymised(object: &Object) -> bool {
-    let persons = match object {
-        Object::Revision(revision) => [revision.author.as_ref(), revision.committer.as_ref()],
-        Object::Release(release) => [release.author.as_ref(), None],
-        _ => return false,
-    };
-    persons != [None, None] && persons.into_iter().flatten().all(Person::looks_anonymised)
 }
 
 async fn write(

@@ -34,8 +34,7 @@ impl Destination {
 
     /// The topics that objects of this type go to, the one that may have people's names first.
     pub fn topics(&self, object_type: ObjectType) -> Vec<String> {
-        let has_persons = matches!(object_type, ObjectType::Revision | ObjectType::Release);
-        let privileged = (self.anonymize && has_persons).then(|| self.topic(PRIVILEGED, object_type));
+        let privileged = (self.anonymize && object_type.has_persons()).then(|| self.topic(PRIVILEGED, object_type));
         privileged.into_iter().chain([self.topic("", object_type)]).collect()
     }
 

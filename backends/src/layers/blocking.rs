@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use replay_model::{Object, Reference};
+use replay_model::Reference;
 use tokio_postgres::types::Type;
 
 use crate::batch::placed;
@@ -96,13 +96,14 @@ impl Blocking {
     /// In the batch's order.
     async fn blocked(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
         let is_storable = |url: &&str| url.len() <= LONGEST_URL && !url.contains('\0');
-        let urls: BTreeSet<&str> = batch.iter().filter_map(|object| origin_of(object)).filter(is_storable).collect();
+        let urls: BTreeSet<&str> =
+            batch.iter().filter_map(|object| object.origin_url()).map(|url| &**url).filter(is_storable).collect();
         if urls.is_empty() {
             return Ok(Vec::new());
         }
         let decided = self.decide(urls).await?;
         let refusal = |(index, object): (usize, &Entry)| {
-            let Rule { pattern, request, state } = decided.get(origin_of(object)?).filter(|rule| rule.blocks())?;
+            let Rule { pattern, request, state } = decided.get(&**object.origin_url()?).filter(|rule| rule.blocks())?;
             let message = format!("the origin is {state}: it matches {pattern:?} of request {request}");
             Some(Refusal::new(index, Reason::BlockedOrigin, message))
         };
@@ -141,15 +142,6 @@ impl Storage for Blocking {
         self.pool.session(&[]).await?.transaction(trials).await?;
         self.pool.fill().await?;
         self.inner.check(access).await
-    }
-}
-
-fn origin_of(object: &Object) -> Option<&str> {
-    match object {
-        Object::Origin(origin) => Some(&origin.url),
-        Object::OriginVisit(visit) => Some(&visit.origin),
-        Object::OriginVisitStatus(status) => Some(&status.origin),
-        _ => None,
     }
 }
 

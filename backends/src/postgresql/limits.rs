@@ -37,8 +37,7 @@ pub(super) fn check(object: &Object) -> Verdict {
 fn check_visit(visit: &OriginVisit) -> Verdict {
     implied_origin(&visit.origin)?;
     text("type", &visit.visit_type)?;
-    let number = visit.visit.as_ref().filter(|number| number.to_i64() != Some(0));
-    bigint("visit", number.ok_or("the visit has no number, so each replay would add it again")?)
+    bigint("visit", visit.number().ok_or("the visit has no number, so each replay would add it again")?)
 }
 
 fn check_status(status: &OriginVisitStatus) -> Verdict {

@@ -49,7 +49,7 @@ pub(super) async fn run(common: &Common, options: Options) -> anyhow::Result<()>
     let job = Job::start(WORDS, &journal, &replayer).await?;
     let tally = job.tally.clone();
     until_stopped("only a part of the file is published", async {
-        let types = if journal.object_types.is_empty() { &ObjectType::ALL[..] } else { &journal.object_types };
+        let types = ObjectType::or_all(&journal.object_types);
         let wanted: Vec<String> = types.iter().flat_map(|object_type| destination.topics(*object_type)).collect();
         let creates = options.create_topics || kafka.create_topics;
         let (cluster, outages) = (Cluster::new(&kafka.properties, &kafka.group_id)?, tally.outages.clone());

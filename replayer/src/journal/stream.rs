@@ -24,7 +24,7 @@ pub(crate) fn open(path: &Path, types: &[ObjectType]) -> Result<Feed, Error> {
         let remedy = "Check its path; a relative one starts at the current directory.";
         Error::setup(format!("cannot open the stream file {name}: {error}"), remedy)
     })?;
-    let types = if types.is_empty() { ObjectType::ALL.to_vec() } else { types.to_vec() };
+    let types = ObjectType::or_all(types).to_vec();
     let (sender, feed) = Feed::new();
     std::thread::spawn(move || send_all(input, &name, &types, &sender));
     Ok(feed)

@@ -59,7 +59,7 @@ pub(super) async fn run(
 
 /// Statuses come last, as one without a type takes that of its stored visit.
 fn rounds(wanted: &[ObjectType]) -> impl Iterator<Item = Vec<ObjectType>> + use<> {
-    let wanted = if wanted.is_empty() { &ObjectType::ALL[..] } else { wanted };
+    let wanted = ObjectType::or_all(wanted);
     let (statuses, others): (Vec<ObjectType>, _) = wanted.iter().partition(|it| **it == ObjectType::OriginVisitStatus);
     [others, statuses].into_iter().filter(|types| !types.is_empty())
 }

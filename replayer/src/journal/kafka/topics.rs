@@ -35,7 +35,7 @@ impl Wanted {
     }
 
     pub(crate) fn ordinary_names(&self) -> Vec<String> {
-        let types = if self.types.is_empty() { &ObjectType::ALL[..] } else { &self.types };
+        let types = ObjectType::or_all(&self.types);
         self.copies.iter().flat_map(|copy| types.iter().map(|it| self.name(copy, "", it.name()))).collect()
     }
 
@@ -69,8 +69,7 @@ impl Wanted {
             if self.privileged && listed.contains_key(&privileged) {
                 return Some(Topic { name: privileged, object_type, stands_in_for: None });
             }
-            let has_persons = matches!(object_type, ObjectType::Revision | ObjectType::Release);
-            let stands_in_for = (self.privileged && has_persons).then_some(privileged);
+            let stands_in_for = (self.privileged && object_type.has_persons()).then_some(privileged);
             listed.contains_key(&ordinary).then_some(Topic { name: ordinary, object_type, stands_in_for })
         };
         let all: Vec<Topic> = ObjectType::ALL.into_iter().filter_map(topic_of).collect();
