@@ -49,15 +49,19 @@ impl Properties {
         Ok(())
     }
 
-    /// Takes the required key `brokers`, a list or one text. It wins over what was passed through before.
-    pub fn take_brokers(&mut self, keys: &mut Section) -> Result<(), ConfigError> {
+    /// Takes the required key `brokers`, a list or one text.
+    pub fn read_brokers(keys: &mut Section) -> Result<String, ConfigError> {
         let brokers = keys.required::<Vec<String>>("brokers")?.join(",");
         if brokers.trim_matches([',', ' ']).is_empty() {
             return Err(keys.error("brokers", "name at least one broker"));
         }
+        Ok(brokers)
+    }
+
+    /// Replaces what was passed through before, under either name.
+    pub fn set_brokers(&mut self, brokers: &str) {
         self.remove("metadata.broker.list");
         self.set(BROKERS, brokers);
-        Ok(())
     }
 
     pub fn brokers(&self) -> &str {

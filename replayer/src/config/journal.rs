@@ -73,8 +73,7 @@ impl FromSetting for JournalConfig {
 
 impl KafkaConfig {
     fn read(keys: &mut Section) -> Result<Self, ConfigError> {
-        let mut brokers = Properties::default();
-        brokers.take_brokers(keys)?;
+        let brokers = Properties::read_brokers(keys)?;
         let group_id = keys.required::<Setting>("group_id")?.parse("a name", name)?;
         let prefix = keys.optional::<String>("prefix")?.as_deref().and_then(name);
         let on_eof = read_on_eof(keys)?;
@@ -89,8 +88,7 @@ impl KafkaConfig {
         let mut properties = Properties::default();
         properties.take_rest(keys)?;
         properties.take_rest(&mut consumer_settings)?;
-        properties.remove("metadata.broker.list");
-        properties.set("bootstrap.servers", brokers.brokers());
+        properties.set_brokers(&brokers);
         let prefix = prefix.unwrap_or_else(|| "swh.journal.objects".to_owned());
         Ok(Self { properties, group_id, prefix, on_eof, start_at, create_topics, storm: None })
     }

@@ -124,11 +124,10 @@ impl Site {
         }
         let mut keys: Section = setting.read()?;
         let registry = keys.optional("registry")?;
-        let (mut brokers, mut properties) = (Properties::default(), Properties::default());
-        brokers.take_brokers(&mut keys)?;
+        let brokers = Properties::read_brokers(&mut keys)?;
+        let mut properties = Properties::default();
         properties.take_rest(&mut keys)?;
-        properties.remove("metadata.broker.list");
-        properties.set("bootstrap.servers", brokers.brokers());
+        properties.set_brokers(&brokers);
         Ok(Self { alias, properties, registry })
     }
 }

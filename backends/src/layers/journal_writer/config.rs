@@ -37,7 +37,7 @@ fn read_memory(keys: &mut Section) -> Result<Config, ConfigError> {
 
 fn read_destination(keys: &mut Section) -> Result<Destination, ConfigError> {
     let mut properties = Properties::default();
-    properties.take_brokers(keys)?;
+    properties.set_brokers(&Properties::read_brokers(keys)?);
     properties.set("client.id", keys.optional("client_id")?.unwrap_or_else(|| "replay".to_owned()));
     let mut producer_config = keys.section("producer_config")?;
     properties.take_rest(&mut producer_config)?;
