@@ -1,97 +1,17 @@
-//! Sends objects to a journal, with the topics, keys and bytes of swh.journal's writer.
+//! Sends objects to a journal, and waits for the brokers to acknowledge them.
 
-use std::fmt;
 use std::time::Duration;
 
 use futures::future::try_join_all;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer};
-use replay_model::{Object, ObjectType, Value};
 
-use super::{Observer, Properties, client_error};
+use super::{Destination, Observer, Outgoing, client_error};
 use crate::{Entry, Error, ErrorKind, Reason, Refusal};
 
 /// How often a waiting call looks whether the brokers have turned us away, or the queue has room again.
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
-const PRIVILEGED: &str = "_privileged";
-
-/// Where and how a [`Publisher`] publishes.
-#[derive(Clone, Debug)]
-pub struct Destination {
-    pub properties: Properties,
-    pub prefix: String,
-    /// Follows the type in a topic's name.
-    pub suffix: String,
-    /// Whether revisions and releases go intact to the privileged topics, and anonymised to the ordinary ones.
-    pub anonymize: bool,
-    /// How long a call waits for its acknowledgements.
-    pub flush_timeout: Duration,
-}
-
-impl Destination {
-    pub const DEFAULT_FLUSH_TIMEOUT: Duration = Duration::from_secs(120);
-
-    /// The topics that objects of this type go to, the one that may have people's names first.
-    pub fn topics(&self, object_type: ObjectType) -> Vec<String> {
-        let privileged = (self.anonymize && object_type.has_persons()).then(|| self.topic(PRIVILEGED, object_type));
-        privileged.into_iter().chain([self.topic("", object_type)]).collect()
-    }
-
-    fn topic(&self, privileged: &str, object_type: ObjectType) -> String {
-        format!("{}{privileged}.{object_type}{}", self.prefix, self.suffix)
-    }
-
-    /// A value that makes no object goes as it is. It cannot be anonymised, and its key is its hash.
-    pub fn message_without_object(&self, object_type: ObjectType, value: &[u8]) -> Outgoing {
-        let mut key = Vec::new();
-        Value::Bin(openssl::sha::sha256(value).to_vec().into()).encode(&mut key);
-        Outgoing { topic: self.topics(object_type).swap_remove(0), key, value: value.to_vec() }
-    }
-
-    pub fn messages(&self, object: &Object) -> Vec<Outgoing> {
-        let message = |privileged, object: &Object| {
-            let mut value = Vec::new();
-            object.encode_for_journal(&mut value);
-            Outgoing { topic: self.topic(privileged, object.object_type()), key: object.kafka_key(), value }
-        };
-        match self.anonymize.then(|| object.anonymised()).flatten() {
-            // It came without its names, and hashing the hashes would tell its persons from the same ones upstream.
-            Some(_) if object.is_anonymised() => vec![message("", object)],
-            Some(anonymised) => vec![message(PRIVILEGED, object), message("", &anonymised)],
-            None => vec![message("", object)],
-        }
-    }
-
-    fn producer_properties(&self) -> Properties {
-        let mut properties = self.properties.clone();
-        if properties.get("request.required.acks").is_none() {
-            properties.set_default("acks", "all");
-        }
-        // What a call has given up on must not pile up in the queue.
-        if properties.get("delivery.timeout.ms").is_none() {
-            properties.set_default("message.timeout.ms", self.flush_timeout.as_millis().clamp(1000, i32::MAX as u128));
-        }
-        properties.set_default("message.max.bytes", 100 << 20);
-        // Every acknowledgement is awaited.
-        properties.remove("delivery.report.only.error");
-        properties
-    }
-}
-
-impl fmt::Display for Destination {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let anonymised = if self.anonymize { ", anonymised" } else { "" };
-        write!(f, "{}.*{} on {}{anonymised}", self.prefix, self.suffix, self.properties.brokers())
-    }
-}
-
-/// A message, ready to be sent.
-pub struct Outgoing {
-    pub topic: String,
-    key: Vec<u8>,
-    value: Vec<u8>,
-}
 
 /// A Kafka producer of objects. Calls may run concurrently.
 pub struct Publisher {

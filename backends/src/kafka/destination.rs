@@ -1,0 +1,87 @@
+//! The topics, keys and bytes that swh.journal's writer gives to objects. Pure.
+
+use std::fmt;
+use std::time::Duration;
+
+use replay_model::{Object, ObjectType, Value};
+
+use super::Properties;
+
+const PRIVILEGED: &str = "_privileged";
+
+/// Where and how a [`Publisher`](super::Publisher) publishes.
+#[derive(Clone, Debug)]
+pub struct Destination {
+    pub properties: Properties,
+    pub prefix: String,
+    /// Follows the type in a topic's name.
+    pub suffix: String,
+    /// Whether revisions and releases go intact to the privileged topics, and anonymised to the ordinary ones.
+    pub anonymize: bool,
+    /// How long a call waits for its acknowledgements.
+    pub flush_timeout: Duration,
+}
+
+impl Destination {
+    pub const DEFAULT_FLUSH_TIMEOUT: Duration = Duration::from_secs(120);
+
+    /// The topics that objects of this type go to, the one that may have people's names first.
+    pub fn topics(&self, object_type: ObjectType) -> Vec<String> {
+        let privileged = (self.anonymize && object_type.has_persons()).then(|| self.topic(PRIVILEGED, object_type));
+        privileged.into_iter().chain([self.topic("", object_type)]).collect()
+    }
+
+    fn topic(&self, privileged: &str, object_type: ObjectType) -> String {
+        format!("{}{privileged}.{object_type}{}", self.prefix, self.suffix)
+    }
+
+    /// A value that makes no object goes as it is. It cannot be anonymised, and its key is its hash.
+    pub fn message_without_object(&self, object_type: ObjectType, value: &[u8]) -> Outgoing {
+        let mut key = Vec::new();
+        Value::Bin(openssl::sha::sha256(value).to_vec().into()).encode(&mut key);
+        Outgoing { topic: self.topics(object_type).swap_remove(0), key, value: value.to_vec() }
+    }
+
+    pub fn messages(&self, object: &Object) -> Vec<Outgoing> {
+        let message = |privileged, object: &Object| {
+            let mut value = Vec::new();
+            object.encode_for_journal(&mut value);
+            Outgoing { topic: self.topic(privileged, object.object_type()), key: object.kafka_key(), value }
+        };
+        match self.anonymize.then(|| object.anonymised()).flatten() {
+            // It came without its names, and hashing the hashes would tell its persons from the same ones upstream.
+            Some(_) if object.is_anonymised() => vec![message("", object)],
+            Some(anonymised) => vec![message(PRIVILEGED, object), message("", &anonymised)],
+            None => vec![message("", object)],
+        }
+    }
+
+    pub(super) fn producer_properties(&self) -> Properties {
+        let mut properties = self.properties.clone();
+        if properties.get("request.required.acks").is_none() {
+            properties.set_default("acks", "all");
+        }
+        // What a call has given up on must not pile up in the queue.
+        if properties.get("delivery.timeout.ms").is_none() {
+            properties.set_default("message.timeout.ms", self.flush_timeout.as_millis().clamp(1000, i32::MAX as u128));
+        }
+        properties.set_default("message.max.bytes", 100 << 20);
+        // Every acknowledgement is awaited.
+        properties.remove("delivery.report.only.error");
+        properties
+    }
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let anonymised = if self.anonymize { ", anonymised" } else { "" };
+        write!(f, "{}.*{} on {}{anonymised}", self.prefix, self.suffix, self.properties.brokers())
+    }
+}
+
+/// A message, ready to be sent.
+pub struct Outgoing {
+    pub topic: String,
+    pub(super) key: Vec<u8>,
+    pub(super) value: Vec<u8>,
+}
