@@ -1,8 +1,7 @@
-//! The `mirror` section, and the choice of its links on the command line.
+//! The `mirror` section.
 
 use std::fmt;
 
-use clap::Args;
 use percent_encoding::percent_decode_str;
 use replay_backends::kafka::Properties;
 use replay_backends::settings::{ConfigError, FromSetting, Section, Setting};
@@ -11,7 +10,6 @@ use url::Url;
 
 use super::names::{Kind, Naming, Transform, is_plain};
 use super::patterns::Patterns;
-use crate::exit::Usage;
 
 #[derive(Debug)]
 pub(crate) struct MirrorConfig {
@@ -55,40 +53,6 @@ pub(crate) enum Schemas {
     Inactive,
     Proxied,
     ReadOnly,
-}
-
-#[derive(Args, Clone, Default)]
-pub(crate) struct LinkChoice {
-    /// Only this link of the config
-    #[arg(long = "link", value_name = "SOURCE:TARGET")]
-    names: Vec<String>,
-}
-
-impl LinkChoice {
-    pub(crate) fn is_made(&self) -> bool {
-        !self.names.is_empty()
-    }
-
-    /// The links named, or all.
-    pub(crate) fn among(&self, config: MirrorConfig) -> Result<Vec<Link>, Usage> {
-        let mut links = config.links;
-        if let Some(unknown) = self.names.iter().find(|name| !links.iter().any(|link| link.to_string() == **name)) {
-            return Err(Usage(format!("--link {unknown}: the config has no such link; it has {}", listed(&links))));
-        }
-        links.retain(|link| self.names.is_empty() || self.names.contains(&link.to_string()));
-        Ok(links)
-    }
-
-    /// The link named, or the only one.
-    pub(crate) fn one_of(&self, config: MirrorConfig) -> Result<Link, Usage> {
-        let [link] = <[Link; 1]>::try_from(self.among(config)?)
-            .map_err(|links| Usage(format!("choose one of {} with --link", listed(&links))))?;
-        Ok(link)
-    }
-}
-
-fn listed(links: &[Link]) -> String {
-    links.iter().map(Link::to_string).collect::<Vec<_>>().join(", ")
 }
 
 impl fmt::Display for Link {
@@ -256,7 +220,7 @@ pub(super) mod tests {
     use super::*;
     use crate::config::Config;
 
-    fn read(old: &str, links: &str) -> Result<MirrorConfig, ConfigError> {
+    pub(crate) fn read(old: &str, links: &str) -> Result<MirrorConfig, ConfigError> {
         let clusters = format!("{{old: {{brokers: a, {old}}}, new: {{brokers: b}}}}");
         Config::of(&format!("mirror: {{clusters: {clusters}, links: [{links}]}}")).section("mirror")
     }
@@ -295,14 +259,5 @@ pub(super) mod tests {
         for bad in ["example.org:8081", "https://me:12/34@example.org", "https://me:12#34@example.org"] {
             assert_eq!(with(bad).unwrap_err().path, "mirror.clusters.old.registry");
         }
-    }
-
-    #[test]
-    fn links_are_chosen_by_name() {
-        let config = || read("", "{source: old, target: new}, {source: new, target: old}").unwrap();
-        let choice = |names: &[&str]| LinkChoice { names: names.iter().map(|&name| name.to_owned()).collect() };
-        assert_eq!(listed(&choice(&[]).among(config()).unwrap()), "old:new, new:old");
-        assert_eq!(choice(&["new:old"]).one_of(config()).unwrap().to_string(), "new:old");
-        assert!(choice(&[]).one_of(config()).is_err() && choice(&["old:far"]).among(config()).is_err());
     }
 }

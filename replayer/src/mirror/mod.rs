@@ -5,6 +5,7 @@
 //! threads: [`topics`] decides what is copied and prepares the target, [`copying`] moves records in transactions, and
 //! [`groups`] translates the commits of consumers.
 
+mod choice;
 mod claims;
 mod cluster;
 mod config;
@@ -19,7 +20,8 @@ mod topics;
 
 use replay_backends::{Error, ErrorKind};
 
-pub(crate) use config::{Link, LinkChoice, MirrorConfig, Registry, Schemas, Site};
+pub(crate) use choice::LinkChoice;
+pub(crate) use config::{Link, MirrorConfig, Registry, Schemas, Site};
 pub(crate) use inspection::{Inspector, Outcome};
 pub(crate) use job::Job;
 pub(crate) use names::Skip;
