@@ -10,7 +10,8 @@ use replay_backends::kafka::client_error;
 use replay_backends::{Error, ErrorKind};
 
 use super::member::Member;
-use super::shared::{Shared, Watched};
+use super::shared::Shared;
+use super::watched::Watched;
 use crate::journal::{Lease, LeaseId, Log};
 use crate::kafka::native_list;
 

@@ -13,6 +13,7 @@ mod shared;
 mod start;
 mod survey;
 mod topics;
+mod watched;
 
 use std::sync::Arc;
 

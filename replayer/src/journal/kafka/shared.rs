@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use replay_backends::{Error, Outages};
@@ -12,6 +12,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::Subscription;
 use super::committer::Commits;
+use super::watched::Watched;
 use crate::config::KafkaConfig;
 use crate::journal::{Event, Lease};
 use crate::kafka::{Cluster, Partition};
@@ -125,29 +126,5 @@ impl Shared {
             }
         };
         std::thread::Builder::new().name(name.to_owned()).spawn(guarded).map(drop)
-    }
-}
-
-/// A value that threads can wait on.
-#[derive(Default)]
-pub(super) struct Watched<T> {
-    value: Mutex<T>,
-    changed: Condvar,
-}
-
-impl<T> Watched<T> {
-    pub(super) fn lock(&self) -> MutexGuard<'_, T> {
-        lock(&self.value)
-    }
-
-    pub(super) fn update(&self, change: impl FnOnce(&mut T)) {
-        change(&mut self.lock());
-        self.changed.notify_all();
-    }
-
-    /// Returns once `ready` holds, or time is up.
-    pub(super) fn wait(&self, timeout: Duration, ready: impl Fn(&T) -> bool) -> MutexGuard<'_, T> {
-        let waited = self.changed.wait_timeout_while(self.lock(), timeout, |value| !ready(value));
-        waited.unwrap_or_else(PoisonError::into_inner).0
     }
 }
