@@ -118,7 +118,7 @@ impl Tally {
                 text::count(counts.skipped),
             ]);
         }
-        let table = if table.is_empty() { String::new() } else { table.trim_fmt() + "\n\n" };
+        let table = text::paragraph(&table);
         let (count, rate) = (text::count(total.done), text::count((total.done as f64 / seconds.max(0.001)) as u64));
         format!("{table}{count} {items} {done} in {seconds:.1} s ({rate}/s), {} failed.", text::count(total.failed))
     }

@@ -34,6 +34,11 @@ pub(crate) fn table(headings: &[&str]) -> Table {
     table
 }
 
+/// The table and a blank line, to stand above a total. Nothing if it has no rows.
+pub(crate) fn paragraph(table: &Table) -> String {
+    if table.is_empty() { String::new() } else { table.trim_fmt() + "\n\n" }
+}
+
 /// One line that cannot steer a terminal or pass for another line of the log.
 pub(crate) fn harmless(text: &str) -> Cow<'_, str> {
     let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');

@@ -130,6 +130,6 @@ fn print_summary(tally: &Tally, json: bool) -> anyhow::Result<()> {
     }
     let mut table = text::table(&["object type", "stored", "left"]);
     table.add_rows(rows.into_iter().map(|(name, row)| [name, text::count(row.done), text::count(row.failed)]));
-    let table = if table.is_empty() { String::new() } else { table.trim_fmt() + "\n\n" };
+    let table = text::paragraph(&table);
     Ok(writeln!(stdout(), "{table}{} stored and deleted, {} left.", records(stored), text::count(left))?)
 }

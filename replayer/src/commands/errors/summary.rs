@@ -41,6 +41,6 @@ pub(super) async fn run(mut selection: Selection<'_>, json: bool) -> anyhow::Res
         let last = group.last.map_or_else(|| "-".to_owned(), |last| last.format("%Y-%m-%d %H:%M").to_string());
         table.add_row([name.to_owned(), kind, text::count(group.count), last]);
     }
-    let table = if table.is_empty() { String::new() } else { table.trim_fmt() + "\n\n" };
+    let table = text::paragraph(&table);
     Ok(writeln!(stdout(), "{table}{}.", records(total))?)
 }
