@@ -143,7 +143,10 @@ impl Failure {
         let (kind, remedy) = sort(phase, cause_of(source));
         let error = match source.as_db_error() {
             // The detail is left out, as it quotes whole rows.
-            Some(said) => Error::new(kind, format!("{} (SQLSTATE {})", printable(said.message()), said.code().code())),
+            Some(said) => {
+                let message = said.message().replace(char::is_control, " ");
+                Error::new(kind, format!("{message} (SQLSTATE {})", said.code().code()))
+            }
             None => Error::from_source(kind, source),
         };
         let error = remedy.into_iter().fold(error, |error, remedy| error.with_remedy(remedy.text(create_schema)));
@@ -193,10 +196,6 @@ fn cause_of(error: &tokio_postgres::Error) -> Cause<'_> {
 fn is_cut_short(error: &ssl::Error) -> bool {
     let is_eof = |error: &openssl::error::Error| error.reason() == Some("unexpected eof while reading");
     error.ssl_error().is_none_or(|stack| stack.errors().iter().all(is_eof))
-}
-
-fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
 }
 
 #[cfg(test)]
