@@ -68,9 +68,9 @@ def job(tmp_path):
     """Makes a config that replays `items` from a stream file: `job(storage, items, replayer={...})`."""
     numbers = itertools.count()
 
-    def config(storage, items, **sections):
+    def config(storage, items, *, privileged=True, **sections):
         path = write_stream(tmp_path / f"job-{next(numbers)}.msgpack", items)
-        client = {"cls": "stream", "path": str(path), "privileged": True}
+        client = {"cls": "stream", "path": str(path), "privileged": privileged}
         return {"storage": storage, "journal_client": client, **sections}
 
     return config

@@ -1,5 +1,7 @@
 """`journal_writer` and `record_references`, judged by the reference."""
 
+from functools import partial
+
 import pytest
 import yaml
 from confluent_kafka import Consumer, TopicPartition
@@ -12,7 +14,7 @@ from harness.journal import Journal, anonymised
 from harness.messages import as_message, of_type
 from harness.ports import free_port
 from harness.storages import Postgresql
-from harness.streams import read_stream, write_stream
+from harness.streams import read_stream
 from harness.vectors import vectors
 from harness.workers import pipeline
 
@@ -24,9 +26,10 @@ SAMPLE = [
 ]
 
 
-def job(folder, items, storage, **client):
-    path = write_stream(folder / "input.msgpack", items)
-    return {"journal_client": {"cls": "stream", "path": str(path), **client}, "storage": storage}
+@pytest.fixture
+def job(job):
+    """Ids are left to the layers."""
+    return partial(job, privileged=False)
 
 
 def writer(journal, **settings):
@@ -55,10 +58,10 @@ def published(journal):
     ]
 
 
-def test_topics_partitions_keys_and_bytes_are_those_of_the_reference(replay, own, servers, tmp_path):
+def test_topics_partitions_keys_and_bytes_are_those_of_the_reference(replay, own, servers, job):
     ours, theirs = (with_all_topics(own(Journal(servers, partitions=2))) for _ in range(2))
     storage = {"cls": "sqlite", "db": "archive.db", "journal_writer": writer(ours, anonymize=True)}
-    config = job(tmp_path, SAMPLE, storage)
+    config = job(storage, SAMPLE)
     replay.run(config)
     ends = ours.ends()
     replay.run(config)
@@ -99,56 +102,56 @@ def test_the_reference_replays_both_kinds_of_topic(replay, reference, own, serve
     without_names.assert_holds(map(anonymised, SAMPLE))
 
 
-def test_nothing_is_stored_until_it_is_acknowledged(replay, journal, postgresql, tmp_path):
+def test_nothing_is_stored_until_it_is_acknowledged(replay, journal, postgresql, job):
     origin = Origin("https://example.org/unpublished")
     silent = writer(journal, brokers=[f"127.0.0.1:{free_port()}"], flush_timeout=1)
-    worker = replay.start(job(tmp_path, [origin], postgresql.config(journal_writer=silent)))
+    worker = replay.start(job(postgresql.config(journal_writer=silent), [origin]))
     worker.wait_for_output("publishing to")
     assert worker.running
     postgresql.assert_lacks([origin])
 
 
-def test_an_object_too_large_to_publish_is_refused_alone(replay, journal, postgresql, tmp_path):
+def test_an_object_too_large_to_publish_is_refused_alone(replay, journal, postgresql, job):
     journal.create(["revision"], config={"max.message.bytes": "2000"})
     plain = VECTORS["revision/plain"].to_object()
     first, large, last = (plain.evolve(message=text) for text in (b"first", bytes(3000), b"last"))
     legacy = {"cls": "kafka", "args": {k: v for k, v in writer(journal).items() if k != "cls"}}
     storage = pipeline("tenacious", postgresql.config(journal_writer=legacy))
 
-    assert "too large to publish" in replay.run(job(tmp_path, [first, large, last], storage)).output
+    assert "too large to publish" in replay.run(job(storage, [first, large, last])).output
     assert {value for *_, value in published(journal)} == {as_message(it).value for it in (first, last)}
     postgresql.assert_holds([first, last])
     postgresql.assert_lacks([large])
 
 
-def test_a_wrong_password_stops_the_worker(replay, journal, tmp_path):
+def test_a_wrong_password_stops_the_worker(replay, journal, job):
     secure = journal.secure() | {"sasl.password": "not-the-password"}
     block = writer(journal, brokers=secure.pop("brokers"), producer_config=secure)
-    output = replay.run(job(tmp_path, SAMPLE, {"cls": "memory", "journal_writer": block}), expect=1).output
+    output = replay.run(job({"cls": "memory", "journal_writer": block}, SAMPLE), expect=1).output
     assert "sasl.username" in output
     assert "not-the-password" not in output
 
 
-def test_a_stream_is_appended_to_with_what_objects_imply(replay, tmp_path):
+def test_a_stream_is_appended_to_with_what_objects_imply(replay, job, tmp_path):
     path = tmp_path / "output.msgpack"
     block = {"cls": "stream", "output_stream": str(path)}
     storage = {"cls": "sqlite", "db": "archive.db", "journal_writer": block}
     visit, content = VECTORS["origin_visit/plain"], VECTORS["content/with_data"]
-    replay.run(job(tmp_path, [visit, visit], storage))
-    replay.run(job(tmp_path, [visit, content], storage))
+    replay.run(job(storage, [visit, visit]))
+    replay.run(job(storage, [visit, content]))
     expected = [Origin(visit.fields()["origin"]), visit.to_object(), content.to_object()]
     assert [it.value for it in read_stream(path)] == [as_message(it).value for it in expected]
 
     whole = path.read_bytes()
     path.write_bytes(whole + whole[:9])
-    assert f"truncate -s {len(whole)}" in replay.run(job(tmp_path, SAMPLE, storage), expect=1).output
+    assert f"truncate -s {len(whole)}" in replay.run(job(storage, SAMPLE), expect=1).output
     assert path.read_bytes() == whole + whole[:9]
 
 
 @pytest.mark.parametrize("storage", ["postgresql", "cassandra", "remote"], indirect=True)
-def test_the_reference_reads_the_edges_that_it_would_record(replay, storage, tmp_path):
+def test_the_reference_reads_the_edges_that_it_would_record(replay, storage, job):
     layers = ("buffer", "filter", "validate", "record_references")
-    replay.run(job(tmp_path, SAMPLE, pipeline(*layers, storage.config())))
+    replay.run(job(pipeline(*layers, storage.config()), SAMPLE))
     storage.assert_holds(SAMPLE)
 
     edges = []

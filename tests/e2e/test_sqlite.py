@@ -13,7 +13,6 @@ from swh.model.model import Origin
 
 from harness.messages import Message
 from harness.process import Process
-from harness.streams import write_stream
 from harness.vectors import vectors
 from harness.workers import replay_binary
 
@@ -25,12 +24,8 @@ KEYS = {
 }
 
 
-def job(folder, items, db="archive.db"):
-    path = write_stream(folder / f"{db}.msgpack", items)
-    return {
-        "journal_client": {"cls": "stream", "path": str(path), "privileged": True},
-        "storage": {"cls": "sqlite", "db": str(folder / db)},
-    }
+def sqlite(path):
+    return {"cls": "sqlite", "db": str(path)}
 
 
 def query(path, statement, *parameters):
@@ -91,7 +86,7 @@ def stored_objects(path, table):
         yield Message.from_fields(table, row).to_object()
 
 
-def test_every_valid_vector_reads_back_whole(replay, tmp_path):
+def test_every_valid_vector_reads_back_whole(replay, job, tmp_path):
     # Vectors share keys, so the nth with each key goes into the nth file.
     files, seen = defaultdict(list), defaultdict(int)
     not_alone = ("origin_visit/no_visit", "origin_visit/visit_zero", "origin_visit_status/no_type")
@@ -107,27 +102,28 @@ def test_every_valid_vector_reads_back_whole(replay, tmp_path):
     assert sum(map(len, files.values())) > 130
 
     for number, messages in enumerate(files.values()):
-        replay.run(job(tmp_path, messages, f"{number}.db"))
+        replay.run(job(sqlite(tmp_path / f"{number}.db"), messages))
         tables = {message.object_type for message in messages}
         stored = [it.to_dict() for table in tables for it in stored_objects(tmp_path / f"{number}.db", table)]
         for message in messages:
             assert message.to_object().to_dict() in stored
 
 
-def test_what_an_object_lacks_is_filled_in_whatever_the_order(replay, tmp_path):
+def test_what_an_object_lacks_is_filled_in_whatever_the_order(replay, job, tmp_path):
     named = {vector.name: vector.message for vector in vectors()}
     metadata = named["raw_extrinsic_metadata/plain"]
     fetcher = Message.from_fields("metadata_fetcher", metadata.fields()["fetcher"] | {"metadata": {"a": 1}})
-    replay.run(job(tmp_path, [named["origin_visit/plain"], metadata]))
-    replay.run(job(tmp_path, [named["origin_visit_status/no_type"], fetcher]))
+    storage = sqlite(tmp_path / "archive.db")
+    replay.run(job(storage, [named["origin_visit/plain"], metadata]))
+    replay.run(job(storage, [named["origin_visit_status/no_type"], fetcher]))
 
     (status,) = stored_objects(tmp_path / "archive.db", "origin_visit_status")
     assert status.type == named["origin_visit/plain"].fields()["type"]
     assert list(stored_objects(tmp_path / "archive.db", "metadata_fetcher")) == [fetcher.to_object()]
 
 
-def test_several_workers_share_a_new_file(replay, tmp_path):
-    config = job(tmp_path, origins(3000))
+def test_several_workers_share_a_new_file(replay, job, tmp_path):
+    config = job(sqlite(tmp_path / "archive.db"), origins(3000))
     config["journal_client"]["batch_size"] = 100
     for worker in [replay.start(config) for _ in range(3)]:
         worker.wait()
@@ -142,14 +138,14 @@ def test_several_workers_share_a_new_file(replay, tmp_path):
         ([], "not a database"),
     ],
 )
-def test_a_file_that_is_not_ours_is_left_as_it_is(replay, tmp_path, statements, expected):
+def test_a_file_that_is_not_ours_is_left_as_it_is(replay, job, tmp_path, statements, expected):
     path = tmp_path / "archive.db"
     path.write_text("" if statements else "Some notes.\n" * 100)
     for statement in statements:
         query(path, statement)
     before = path.read_bytes()
 
-    output = replay.run(job(tmp_path, origins(1)), expect=1).output
+    output = replay.run(job(sqlite(path), origins(1)), expect=1).output
     assert expected in output
     assert str(path) in output
     assert path.read_bytes() == before
@@ -161,7 +157,7 @@ def test_a_full_disk_is_waited_out(replay, own, journal, redis, tmp_path):
     journal.publish(sent[:1])
     config = {
         "journal_client": journal.client(on_eof="continue"),
-        "storage": {"cls": "tenacious", "storage": {"cls": "sqlite", "db": str(path)}},
+        "storage": {"cls": "tenacious", "storage": sqlite(path)},
         "replayer": redis.reporter(),
     }
     # Past its limit, a process is sent a signal. Ignoring that leaves only the failed write.
