@@ -63,7 +63,7 @@ impl Error {
     }
 
     /// From the outermost cause to the innermost.
-    pub fn causes(&self) -> &[String] {
+    pub(crate) fn causes(&self) -> &[String] {
         &self.causes
     }
 

@@ -57,7 +57,7 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    pub fn new(index: usize, reason: Reason, message: impl Into<String>) -> Self {
+    pub(crate) fn new(index: usize, reason: Reason, message: impl Into<String>) -> Self {
         Self { index, reason, causes: vec![message.into()] }
     }
 }

@@ -59,7 +59,7 @@ impl Int {
     }
 
     /// `None` above [`Self::MAX_DECIMAL_BYTES`].
-    pub fn to_decimal(&self) -> Option<String> {
+    pub(crate) fn to_decimal(&self) -> Option<String> {
         match &self.0 {
             Repr::Small(value) => Some(value.to_string()),
             Repr::Big(big) if big.magnitude.len() > Self::MAX_DECIMAL_BYTES => None,

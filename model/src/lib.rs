@@ -24,7 +24,7 @@ pub use error::DecodeError;
 pub use graph::Reference;
 pub use int::Int;
 pub use key::Key;
-pub use msgpack::{MAX_DEPTH, MAX_MESSAGE_BYTES};
+pub use msgpack::MAX_DEPTH;
 pub use object::Object;
 pub use object_type::ObjectType;
 pub use objects::*;

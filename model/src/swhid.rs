@@ -14,7 +14,7 @@ pub enum SwhidKind {
 }
 
 impl SwhidKind {
-    pub const ALL: [Self; 7] = [
+    const ALL: [Self; 7] = [
         Self::Content,
         Self::Directory,
         Self::Revision,
@@ -51,7 +51,7 @@ impl SwhidKind {
     }
 
     /// The others are only allowed in an extended SWHID.
-    pub fn is_core(self) -> bool {
+    fn is_core(self) -> bool {
         !matches!(self, Self::Origin | Self::RawExtrinsicMetadata)
     }
 }

@@ -62,7 +62,7 @@ pub(super) static REFERENCES: Table = Table {
 };
 
 impl Table {
-    pub(super) fn key_columns(&self) -> impl Iterator<Item = &'static str> {
+    fn key_columns(&self) -> impl Iterator<Item = &'static str> {
         self.partition_key.iter().chain(self.clustering_key).copied()
     }
 

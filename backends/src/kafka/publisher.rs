@@ -31,7 +31,7 @@ impl Publisher {
     }
 
     /// `Ok` promises that the brokers have acknowledged all but the refused objects, which are too large for them.
-    pub async fn publish(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
+    pub(crate) async fn publish(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
         self.send_items(&batch.iter().map(|entry| self.destination.messages(entry)).collect::<Vec<_>>()).await
     }
 
@@ -50,7 +50,7 @@ impl Publisher {
     }
 
     /// Checks that the brokers answer, and accept our credentials.
-    pub async fn check(&self) -> Result<(), Error> {
+    pub(crate) async fn check(&self) -> Result<(), Error> {
         let producer = self.producer.clone();
         let timeout = self.destination.flush_timeout.min(CHECK_TIMEOUT);
         let answer = tokio::task::spawn_blocking(move || producer.client().fetch_metadata(None, timeout).map(drop));

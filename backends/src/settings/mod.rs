@@ -8,7 +8,8 @@ mod section;
 
 pub use node::Node;
 pub use scalars::{ByteSize, FromSetting};
-pub use section::{Section, Setting, nearest};
+pub(crate) use section::nearest;
+pub use section::{Section, Setting};
 
 /// A setting that cannot be used, and where it stands.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -130,7 +130,7 @@ impl Section {
     }
 
     /// The keys asked for so far.
-    pub fn known_keys(&self) -> &[&'static str] {
+    pub(crate) fn known_keys(&self) -> &[&'static str] {
         &self.known
     }
 
@@ -144,7 +144,7 @@ impl Section {
     }
 
     /// Only warns of keys that were not taken, for the places where `swh storage replay` ignores them.
-    pub fn finish_with_warnings(self) {
+    pub(crate) fn finish_with_warnings(self) {
         for (key, _) in &self.entries {
             tracing::warn!("ignoring {}", self.unknown(key));
         }
@@ -173,7 +173,7 @@ fn shown(key: &str) -> String {
 }
 
 /// The candidate that `word` is probably a slip for.
-pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub(crate) fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_ascii_lowercase();
     candidates
         .into_iter()

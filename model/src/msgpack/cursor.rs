@@ -15,7 +15,7 @@ use crate::{DecodeError, Int};
 /// How deep a message may nest.
 pub const MAX_DEPTH: usize = 1024;
 /// The longest message. Places in a message are kept in 32 bits.
-pub const MAX_MESSAGE_BYTES: usize = u32::MAX as usize;
+const MAX_MESSAGE_BYTES: usize = u32::MAX as usize;
 
 /// A scalar, or the head of a container.
 #[derive(Clone, Copy)]

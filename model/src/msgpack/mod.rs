@@ -9,8 +9,8 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::hash::Hash;
 
+pub use cursor::MAX_DEPTH;
 pub(crate) use cursor::{Cursor, Token};
-pub use cursor::{MAX_DEPTH, MAX_MESSAGE_BYTES};
 pub(crate) use field::{Field, Unknown};
 pub(crate) use frame::{Frame, FrameError};
 pub(crate) use write::{AsMap, Encode, RecordWriter, write_array_head};

@@ -14,7 +14,7 @@ macro_rules! named_enum {
                 match self { $(Self::$variant => $text),* }
             }
 
-            pub fn from_name(name: &str) -> Option<Self> {
+            fn from_name(name: &str) -> Option<Self> {
                 match name {
                     $($text => Some(Self::$variant),)*
                     _ => None,

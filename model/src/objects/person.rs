@@ -14,12 +14,12 @@ pub struct Person {
 }
 
 impl Person {
-    pub fn anonymised(&self) -> Self {
+    pub(crate) fn anonymised(&self) -> Self {
         Self { fullname: Bytes::copy_from_slice(&Sha256::digest(&self.fullname)), name: None, email: None }
     }
 
     /// Whether it is nothing but a `fullname` as long as a SHA-256.
-    pub fn looks_anonymised(&self) -> bool {
+    pub(crate) fn looks_anonymised(&self) -> bool {
         self.fullname.len() == 32 && self.name.is_none() && self.email.is_none()
     }
 

@@ -109,7 +109,7 @@ impl World {
         self.safe.extend(log.messages.iter().filter(|message| message.0 < committed).map(|message| (index, message.0)));
     }
 
-    pub(super) fn is_at_the_end(&self) -> bool {
+    fn is_at_the_end(&self) -> bool {
         self.logs.iter().all(|log| log.committed == log.end)
     }
 
