@@ -44,11 +44,11 @@ impl Job {
         })
     }
 
-    /// Checked, and waiting out its outages.
+    /// Checked, and waiting out its outages. What it refuses stays recorded or missing, so it may give up on an object.
     pub(super) async fn storage(&self, config: &StorageConfig, access: Access) -> anyhow::Result<Arc<dyn Storage>> {
         let taken = "this command prints to standard output: give the `journal_writer` a file as its `output_stream`";
         anyhow::ensure!(access == Access::Read || !config.takes_standard_output(), Usage(taken.into()));
-        let storage = Persistent::new(config.open()?, self.deadlines, self.tally.outages.clone());
+        let storage = Persistent::new(config.open()?, self.deadlines, self.tally.outages.clone()).without_evidence();
         storage.check(access).await?;
         Ok(Arc::new(storage))
     }

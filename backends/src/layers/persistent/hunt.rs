@@ -58,7 +58,9 @@ impl<'a> Hunt<'a> {
             let mut parts: VecDeque<Part> = halves(round).map(Part::from).collect();
             while let Some(part) = parts.pop_front() {
                 let lacks_evidence = part.suspicion.is_some_and(|it| !it.would_count(self.successes()));
-                if lacks_evidence && parts.iter().all(|it| it.suspicion.is_some()) {
+                if lacks_evidence && !self.storage.needs_evidence {
+                    self.testimonies += 1;
+                } else if lacks_evidence && parts.iter().all(|it| it.suspicion.is_some()) {
                     self.call_witness(parts.len() + 1).await?;
                 }
                 parts.extend(self.attempt(part).await?);

@@ -40,6 +40,7 @@ pub struct Persistent {
     deadlines: Deadlines,
     outages: Outages,
     evidence: Mutex<HashMap<ObjectType, Evidence>>,
+    needs_evidence: bool,
 }
 
 /// What is known of the storage's health for one type.
@@ -60,7 +61,12 @@ struct Written {
 
 impl Persistent {
     pub fn new(inner: Arc<dyn Storage>, deadlines: Deadlines, outages: Outages) -> Self {
-        Self { inner, deadlines, outages, evidence: Mutex::default() }
+        Self { inner, deadlines, outages, evidence: Mutex::default(), needs_evidence: true }
+    }
+
+    /// Refuses an object that keeps failing even while no other succeeds. For a caller that keeps what is refused.
+    pub fn without_evidence(self) -> Self {
+        Self { needs_evidence: false, ..self }
     }
 
     /// Repeats a call for as long as it fails with one of the `waited` kinds.

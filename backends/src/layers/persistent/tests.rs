@@ -97,6 +97,8 @@ async fn an_object_that_always_times_out_is_refused_after_poison_after() {
 async fn a_suspect_is_not_blamed_while_nothing_else_of_its_type_succeeds() {
     let (storage, _) = scripted(|urls, _| urls.contains(&"0").then_some(ErrorKind::Suspect));
     assert!(tokio::time::timeout(HOUR, storage.add(&origins(1))).await.is_err());
+    let refusals = tokio::time::timeout(HOUR, storage.without_evidence().add(&origins(1))).await.unwrap();
+    assert_eq!(verdicts(&refusals.unwrap()), [(0, Reason::Poison)]);
 }
 
 #[tokio::test(start_paused = true)]
