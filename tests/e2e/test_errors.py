@@ -104,6 +104,8 @@ def test_filters_choose_records_and_other_keys_are_left_alone(redis, replay):
         (["--since", "500y", "--until", "2026-02-01"], [keys[2]]),
         (["2222", "2026-02-01T00:00:00.000001Z"], [keys[0], keys[3]]),
         (["-t", "snapshot"], []),
+        ([str(origin.to_object().swhid())], keys[2:4]),
+        ([origin.fields()["id"].hex()[:6]], keys[2:4]),
     ]:
         assert [record["key"] for record in errors(replay, config, "list", *filters)] == expected
     shown = replay.run(config, "errors", "show").stdout

@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use clap::Args;
 use replay_backends::Error;
-use replay_model::{ObjectType, Swhid};
+use replay_model::{Object, ObjectType, Swhid};
 
 use crate::failures::{RecordKey, Redis, Scan, Stored};
 
@@ -60,15 +60,35 @@ impl Name {
             Self::IdStart(start) => key.id.as_ref().is_some_and(|id| id.starts_with(start)),
         }
     }
+
+    /// The keys of contents, and of what the reference's `tenacious` dropped, have no id.
+    fn needs_object(&self, key: &RecordKey) -> bool {
+        key.id.is_none() && matches!(self, Self::Swhid(_) | Self::IdStart(_))
+    }
+
+    fn names_object(&self, object: &Object) -> bool {
+        match self {
+            Self::Swhid(swhid) => object.swhid().as_ref() == Some(swhid),
+            Self::IdStart(start) => object.swhid().is_some_and(|swhid| hex::encode(swhid.id).starts_with(start)),
+            Self::Key(_) | Self::Time(_) => false,
+        }
+    }
 }
 
 impl Filter {
     /// A record without a time passes no filter on time.
     fn passes(&self, key: &RecordKey) -> bool {
         (self.only_types.is_empty() || self.only_types.contains(&key.object_type))
-            && (self.names.is_empty() || self.names.iter().any(|name| name.names(key)))
+            && (self.names.is_empty() || self.names.iter().any(|name| name.names(key) || name.needs_object(key)))
             && self.since.is_none_or(|since| key.time.is_some_and(|time| time >= since))
             && self.until.is_none_or(|until| key.time.is_some_and(|time| time < until))
+    }
+
+    fn passes_name(&self, record: &Stored) -> bool {
+        let object = || Object::decode(record.key.object_type, &record.message().ok()?).ok();
+        self.names.is_empty()
+            || self.names.iter().any(|name| name.names(&record.key))
+            || object().is_some_and(|object| self.names.iter().any(|name| name.names_object(&object)))
     }
 
     fn passes_kind(&self, record: &Stored) -> bool {
@@ -100,7 +120,7 @@ impl Selection<'_> {
         }
         let keys = self.keys.split_off(self.keys.len().saturating_sub(FETCHED_TOGETHER));
         let mut records = self.redis.fetch(keys).await?;
-        records.retain(|record| self.filter.passes_kind(record));
+        records.retain(|record| self.filter.passes_name(record) && self.filter.passes_kind(record));
         Ok(Some(records))
     }
 }
