@@ -76,20 +76,21 @@ def test_one_object_of_each_type_is_found_and_repaired(kind, own, servers, repla
 
 def test_withdrawn_objects_are_never_repaired(postgresql, own, servers, replay):
     journal = own(Journal(servers, partitions=2))
-    gone, back, kept = of_type(MESSAGES, "directory")[:3]
+    gone, back, kept, moved = of_type(MESSAGES, "directory")[:4]
     old, spared = of_type(MESSAGES, "content")[:2]
     old_key = key_to_kafka(old.fields()["sha1"])
     journal.publish([gone, back, kept, Message("content", old.value, old_key), spared], partition=0)
     journal.publish([kept, tombstone(gone), tombstone(back), back], partition=0)
-    journal.publish([tombstone(old)], partition=1)
+    journal.publish([moved], partition=0)
+    journal.publish([tombstone(old), tombstone(moved)], partition=1)
     config = {"storage": postgresql.config(), "journal_client": journal.client()}
 
     report = verify(replay, config, "--repair", "--partitions", "0", expect=0)
 
     assert (report["missing"], report["repaired"]) == (3, 3)
     postgresql.assert_holds([back, kept, spared])
-    postgresql.assert_lacks([gone, old])
-    assert verify(replay, config, expect=0)["withdrawn"] == 2
+    postgresql.assert_lacks([gone, old, moved])
+    assert verify(replay, config, expect=0)["withdrawn"] == 3
     assert journal.committed() == {}
 
 

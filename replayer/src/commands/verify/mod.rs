@@ -23,6 +23,7 @@ use crate::config::JournalSource;
 use crate::exit::Usage;
 use crate::journal::kafka::{Reading, Spans, Survey, Wanted};
 use crate::journal::stream;
+use crate::kafka::Partition;
 use crate::telemetry::Vocabulary;
 use checker::{Checker, Pass};
 use report::Report;
@@ -64,11 +65,11 @@ pub(super) async fn run(common: &Common, options: Options) -> anyhow::Result<()>
     }
     let job = Job::start(WORDS, &journal, &replayer).await?;
     let report = Arc::new(Report::new(options.json, options.repair));
-    until_stopped("the journal is not verified", async {
+    let expired = until_stopped("the journal is not verified", async {
         let storage = job.storage(&storage, if options.repair { Access::Write } else { Access::Read }).await?;
         let checker = Checker::new(judge, storage, options.repair, job.tally.clone(), report.clone());
         match &journal.source {
-            JournalSource::Stream(path) => verify_stream(&job, &checker, path, &journal.object_types).await,
+            JournalSource::Stream(path) => verify_stream(&job, &checker, path, &journal.object_types).await.and(Ok(0)),
             JournalSource::Kafka(kafka) => {
                 let (wanted, kafka) = (Wanted::new(&journal, kafka, &replayer.copies), kafka.clone());
                 let (since, memory_limit, outages) = (options.since, replayer.memory_limit, job.tally.outages.clone());
@@ -79,7 +80,7 @@ pub(super) async fn run(common: &Common, options: Options) -> anyhow::Result<()>
     })
     .await?;
     drop(job);
-    report.conclude()
+    report.conclude(expired)
 }
 
 /// Storing a visit stores its origin, and so on. Types are repaired in this order, so that each is counted as found.
@@ -108,41 +109,37 @@ async fn verify_stream(job: &Job, checker: &Arc<Checker>, path: &Path, types: &[
     Ok(())
 }
 
+/// Returns how many offsets, among which objects were absent, left the log before they could be listed.
 async fn verify_topics(
     job: &Job,
     checker: &Arc<Checker>,
     survey: Arc<Survey>,
     partitions: &[RangeInclusive<i32>],
-) -> anyhow::Result<()> {
+) -> anyhow::Result<u64> {
     let mut ours = survey.spans.clone();
     ours.retain(|it, _| partitions.is_empty() || partitions.iter().any(|range| range.contains(&it.index)));
     anyhow::ensure!(!ours.is_empty(), Usage("no topic has any of the --partitions".into()));
     checker.run(job, survey.read(ours.clone(), Reading::Whole), Pass::First).await?;
     let suspects = checker.suspects();
-    if suspects.types.is_empty() {
-        return Ok(());
-    }
-
-    // A tombstone may have come while we read. That of a content with an old key may be in any partition.
-    let asked = survey.clone();
-    let mut unread = Spans::new();
-    for (partition, end) in blocking(move || Ok(asked.present_ends()?)).await? {
-        let object_type = survey.type_of(&partition).filter(|it| suspects.types.contains(it));
-        let start = match (object_type, ours.get(&partition)) {
-            (Some(_), Some(read)) => Some(read.end),
-            (Some(ObjectType::Content), None) => survey.spans.get(&partition).map(|span| span.start),
-            _ => None,
-        };
-        unread.extend(start.filter(|start| *start < end).map(|start| (partition, start..end)));
-    }
-    if !unread.is_empty() {
-        checker.run(job, survey.read(unread, Reading::Tombstones), Pass::First).await?;
-    }
-
     for types in in_stages(suspects.types.into_iter().collect()) {
+        let is_of_stage = |partition: &Partition| survey.type_of(partition).is_some_and(|it| types.contains(&it));
+
+        // A tombstone may have come while we read, and one whose key is spelt otherwise may be in any partition.
+        let asked = survey.clone();
+        let mut unread = Spans::new();
+        for (partition, end) in blocking(move || Ok(asked.present_ends()?)).await? {
+            let start = ours.get(&partition).map(|read| read.end).or(survey.spans.get(&partition).map(|all| all.start));
+            unread.extend(
+                start.filter(|start| is_of_stage(&partition) && *start < end).map(|start| (partition, start..end)),
+            );
+        }
+        if !unread.is_empty() {
+            checker.run(job, survey.read(unread, Reading::Tombstones), Pass::First).await?;
+        }
+
         let mut spans = suspects.spans.clone();
-        spans.retain(|partition, _| survey.type_of(partition).is_some_and(|it| types.contains(&it)));
+        spans.retain(|partition, _| is_of_stage(partition));
         checker.run(job, survey.read(spans, Reading::Sifted), Pass::Second(Some(survey.clone()))).await?;
     }
-    Ok(())
+    Ok(survey.expired())
 }

@@ -107,8 +107,8 @@ impl Report {
         telemetry::above_bars(|| write!(stdout(), "{opening}{text}").and_then(|()| stdout().flush()))
     }
 
-    /// Fails if something stays missing.
-    pub(super) fn conclude(&self) -> anyhow::Result<()> {
+    /// Fails if something stays missing, or may have been among the `expired` messages.
+    pub(super) fn conclude(&self, expired: u64) -> anyhow::Result<()> {
         let state = &mut *lock(&self.state);
         let total = state.types.values().fold(Counts::default(), |sum, row| Counts {
             checked: sum.checked + row.checked,
@@ -117,11 +117,16 @@ impl Report {
             withdrawn: sum.withdrawn + row.withdrawn,
             refused: sum.refused + row.refused,
         });
-        let ending = if self.json { state.json_ending(total) } else { state.table(total) };
+        let ending = if self.json { state.json_ending(total) } else { state.table(total, expired) };
         let printed = self.print(state, &ending);
         let advice = if self.repairs { "refused by the storage" } else { "run again with --repair" };
         let left = total.missing - total.repaired;
         anyhow::ensure!(left == 0, "{} missing: {advice}", text::plural(left, "object"));
+        let expired_text = text::plural(expired, "message");
+        anyhow::ensure!(
+            expired == 0,
+            "objects were absent, and {expired_text} left the log before they could be listed"
+        );
         Ok(printed?)
     }
 }
@@ -135,7 +140,7 @@ impl State {
         format!("{},{}\n", self.list.end(), &counts.to_string()[1..])
     }
 
-    fn table(&self, total: Counts) -> String {
+    fn table(&self, total: Counts, expired: u64) -> String {
         let mut table = text::table(&["object type", "checked", "missing", "repaired", "withdrawn", "refused"]);
         for (name, row) in self.types.iter().chain([(&"total", &total)]) {
             let counts = [row.checked, row.missing, row.repaired, row.withdrawn, row.refused].map(text::count);
@@ -145,7 +150,7 @@ impl State {
         for (kind, count) in &self.refusals {
             lines += &format!("Replay would refuse {} as {kind}.\n", text::count(*count));
         }
-        lines + if total.missing == total.repaired { "Nothing is missing.\n" } else { "" }
+        lines + if total.missing == total.repaired && expired == 0 { "Nothing is missing.\n" } else { "" }
     }
 }
 

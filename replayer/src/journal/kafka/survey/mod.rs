@@ -8,6 +8,7 @@ mod tombstones;
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use chrono::{DateTime, Utc};
@@ -46,6 +47,7 @@ pub(crate) struct Survey {
     tombstones: Mutex<Tombstones>,
     /// Those of the messages under way.
     withdrawn: Mutex<HashSet<(LeaseId, i64)>>,
+    expired: AtomicU64,
 }
 
 impl Survey {
@@ -71,8 +73,8 @@ impl Survey {
             (partition, start..end)
         };
         let (spans, group) = (ends.into_iter().map(span).collect(), config.group_id.clone());
-        let (tombstones, withdrawn) = Default::default();
-        Ok(Arc::new(Self { spans, subscription, properties, group, cluster, outages, tombstones, withdrawn }))
+        let (tombstones, withdrawn, expired) = Default::default();
+        Ok(Arc::new(Self { spans, subscription, properties, group, cluster, outages, tombstones, withdrawn, expired }))
     }
 
     pub(crate) fn type_of(&self, partition: &Partition) -> Option<ObjectType> {
@@ -94,6 +96,11 @@ impl Survey {
             }
         });
         feed
+    }
+
+    /// How many offsets left the log before a [`Reading::Sifted`] came to them.
+    pub(crate) fn expired(&self) -> u64 {
+        self.expired.load(Ordering::Relaxed)
     }
 
     /// Whether a later tombstone withdrew it. Ask exactly once for each message of a [`Reading::Sifted`].

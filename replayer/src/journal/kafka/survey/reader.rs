@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -186,15 +187,25 @@ impl Reader<'_> {
         }
     }
 
-    /// Goes on after what the topic's retention has deleted meanwhile. Returns false if that is nothing.
+    /// Goes on after what the topic's retention has deleted meanwhile. Returns false if a log has become shorter.
+    ///
+    /// Each partition reports its own error, so that of one which was moved with another finds nothing to do.
     fn pass_deleted(&mut self, cursors: &mut Cursors) -> Result<bool, Error> {
-        let mut has_moved = false;
         for (partition, start) in self.log_starts(cursors)? {
-            let Some(cursor) = cursors.get_mut(&partition.index).filter(|it| it.left.start < start) else { continue };
-            tracing::warn!("{partition}: the messages before offset {start} were deleted before we read them");
-            (cursor.left.start, has_moved) = (start, true);
+            let Some(Cursor { left, .. }) = cursors.get_mut(&partition.index) else { continue };
+            if left.start < start {
+                tracing::warn!("{partition}: the messages before offset {start} were deleted before we read them");
+                if self.reading == Reading::Sifted {
+                    self.survey
+                        .expired
+                        .fetch_add((start.min(left.end) - left.start).max(0).cast_unsigned(), Ordering::Relaxed);
+                }
+                left.start = start;
+            }
         }
-        self.assign(cursors).and(Ok(has_moved))
+        let ends = self.survey.present_ends()?;
+        let is_in_log = |cursor: &Cursor| ends.get(&cursor.partition).is_some_and(|end| cursor.left.start <= *end);
+        self.assign(cursors).and(Ok(cursors.values().all(is_in_log)))
     }
 
     /// Waits out an outage, and says so.
