@@ -139,3 +139,14 @@ def test_a_stream_is_verified_and_what_cannot_be_stored_stays_missing(postgresql
         piped = config | {"journal_client": client | {"path": "-"}}
         text = replay.run(piped, "verify", "--repair", expect=1, stdin=stdin).stdout
     assert text.startswith(f"missing  {unstorable.to_object().swhid()} (Refused: ")
+
+
+def test_the_rate_limit_counts_only_what_is_repaired(replay, tmp_path):
+    origins = [as_message(Origin(f"https://example.org/{number}")) for number in range(500)]
+    client = {"cls": "stream", "path": str(write_stream(tmp_path / "journal.msgpack", origins))}
+    config = {"storage": SQLITE, "journal_client": client}
+    replay.run(config, "-n", "499")
+
+    report = verify(replay, config | {"replayer": {"rate_limit": 0.1}}, "--repair", expect=0)
+
+    assert counts(report) == (500, 1, 1)

@@ -18,9 +18,9 @@ use crate::telemetry::{Reporting, Tally, Vocabulary};
 pub(super) struct Job {
     pub tally: Arc<Tally>,
     pub concurrency: usize,
+    pub rate_limit: RateLimit,
     batch_size: Option<NonZeroUsize>,
     memory_limit: usize,
-    rate_limit: RateLimit,
     deadlines: Deadlines,
     _reporting: Reporting,
 }

@@ -16,14 +16,14 @@ pub(crate) struct RateLimit {
 }
 
 #[derive(Default)]
-pub(super) struct Brake {
+pub(crate) struct Brake {
     limit: RateLimit,
     total_free_at: Option<Instant>,
     type_free_at: [Option<Instant>; ObjectType::ALL.len()],
 }
 
 impl Brake {
-    pub(super) fn new(limit: RateLimit) -> Self {
+    pub(crate) fn new(limit: RateLimit) -> Self {
         Self { limit, ..Self::default() }
     }
 
@@ -32,7 +32,7 @@ impl Brake {
     }
 
     /// No batch of the type may start before this.
-    pub(super) fn free_at(&self, object_type: ObjectType) -> Option<Instant> {
+    pub(crate) fn free_at(&self, object_type: ObjectType) -> Option<Instant> {
         self.total_free_at.max(self.type_free_at[object_type as usize])
     }
 
@@ -41,7 +41,7 @@ impl Brake {
         rates.into_iter().flatten().map(|rate| (rate * SLICE_SECONDS).ceil() as usize).min().unwrap_or(usize::MAX)
     }
 
-    pub(super) fn spend(&mut self, object_type: ObjectType, objects: usize, now: Instant) {
+    pub(crate) fn spend(&mut self, object_type: ObjectType, objects: usize, now: Instant) {
         let paid_off = |rate: f64| now + Duration::from_secs_f64(objects as f64 / rate);
         self.total_free_at = self.limit.total.map(paid_off);
         self.type_free_at[object_type as usize] = self.own_rate(object_type).map(paid_off);

@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 use crate::journal::{Journal, Message};
 use crate::telemetry::Tally;
 
-pub(crate) use brake::RateLimit;
+pub(crate) use brake::{Brake, RateLimit};
 
 /// What is done with the messages. Calls run concurrently, and may be dropped at any point.
 #[async_trait]

@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use replay_backends::{Entry, Error, Storage};
 use replay_model::ObjectType;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 
 use super::report::{Finding, Report};
 use crate::commands::job::Job;
-use crate::engine::{Batch, Halt, Handler};
+use crate::engine::{Batch, Brake, Halt, Handler};
 use crate::failures::Failure;
 use crate::journal::kafka::{Spans, Survey};
 use crate::journal::{Feed, Log, Message};
@@ -41,6 +41,8 @@ pub(super) struct Checker {
     tally: Arc<Tally>,
     report: Arc<Report>,
     suspects: Mutex<Suspects>,
+    /// Not the engine's, which would count every message that is read.
+    brake: tokio::sync::Mutex<Brake>,
 }
 
 impl Checker {
@@ -48,16 +50,15 @@ impl Checker {
         judge: Judge,
         storage: Arc<dyn Storage>,
         repairs: bool,
-        tally: Arc<Tally>,
+        job: &Job,
         report: Arc<Report>,
     ) -> Arc<Self> {
-        Arc::new(Self { repairs, judge, storage, tally, report, suspects: Mutex::default() })
+        let (tally, brake) = (job.tally.clone(), Brake::new(job.rate_limit.clone()).into());
+        Arc::new(Self { repairs, judge, storage, tally, report, suspects: Mutex::default(), brake })
     }
 
     pub(super) async fn run(self: &Arc<Self>, job: &Job, journal: Feed, pass: Pass) -> anyhow::Result<()> {
-        let writes = self.repairs && !matches!(pass, Pass::First);
-        let handler = Arc::new((self.clone(), pass));
-        if writes { job.write(journal, handler).await } else { job.run(journal, handler).await }
+        job.run(journal, Arc::new((self.clone(), pass))).await
     }
 
     pub(super) fn suspects(&self) -> Suspects {
@@ -103,6 +104,14 @@ impl Checker {
         }
     }
 
+    async fn wait_for_turn(&self, object_type: ObjectType, objects: usize) {
+        let mut brake = self.brake.lock().await;
+        if let Some(free_at) = brake.free_at(object_type) {
+            sleep_until(free_at).await;
+        }
+        brake.spend(object_type, objects, Instant::now());
+    }
+
     async fn settle(&self, batch: &Batch, absent: Judged, survey: Option<&Survey>) -> anyhow::Result<()> {
         let is_withdrawn = |index: &usize| survey.is_some_and(|survey| survey.is_withdrawn(&batch.messages[*index]));
         let withdrawn: HashSet<usize> = (0..batch.messages.len()).filter(is_withdrawn).collect();
@@ -111,7 +120,8 @@ impl Checker {
             absent.indexes.into_iter().zip(absent.objects).filter(|(index, _)| !withdrawn.contains(index)).unzip();
         let mut missing = Judged { objects, indexes, failures: Vec::new() };
         self.report.withdrawn(batch.object_type, count - missing.objects.len());
-        if self.repairs {
+        if self.repairs && !missing.objects.is_empty() {
+            self.wait_for_turn(batch.object_type, missing.objects.len()).await;
             missing.store(&*self.storage).await?;
         }
         let failures: BTreeMap<_, _> = missing.failures.into_iter().collect();

@@ -67,7 +67,7 @@ pub(super) async fn run(common: &Common, options: Options) -> anyhow::Result<()>
     let report = Arc::new(Report::new(options.json, options.repair));
     let expired = until_stopped("the journal is not verified", async {
         let storage = job.storage(&storage, if options.repair { Access::Write } else { Access::Read }).await?;
-        let checker = Checker::new(judge, storage, options.repair, job.tally.clone(), report.clone());
+        let checker = Checker::new(judge, storage, options.repair, &job, report.clone());
         match &journal.source {
             JournalSource::Stream(path) => verify_stream(&job, &checker, path, &journal.object_types).await.and(Ok(0)),
             JournalSource::Kafka(kafka) => {
