@@ -64,15 +64,16 @@ def test_the_reference_replays_what_was_dumped_and_published(
 
 
 def test_a_copy_with_other_topic_names_is_published_and_dumped(journal, replay, tmp_path):
-    origins = of_type(MESSAGES, "origin")
-    file = write_stream(tmp_path / "in.msgpack", MESSAGES)
+    uncanonical = Message.from_fields("origin", {"url": "https://example.org/without-an-id"})
+    origins = [*of_type(MESSAGES, "origin"), uncanonical]
+    file = write_stream(tmp_path / "in.msgpack", [*MESSAGES, uncanonical])
     config = {"journal_client": journal.client(), "replayer": {"copies": [{"add_suffix": ".copy"}]}}
 
     replay.run(config, "publish", file, "-t", "origin", "--create-topics", "--partitions", "1")
     replay.run(config, "dump", "-o", "out.msgpack")
 
     assert journal.ends() == {(journal.topic("origin") + ".copy", 0): len(origins)}
-    assert list(read_stream(tmp_path / "out.msgpack")) == origins
+    assert [m.value for m in read_stream(tmp_path / "out.msgpack")] == [m.value for m in origins]
 
 
 @pytest.mark.parametrize("cut", ["SIGTERM", "SIGKILL", "no room"])

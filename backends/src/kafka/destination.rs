@@ -42,7 +42,14 @@ impl Destination {
         Outgoing { topic: self.topics(object_type).swap_remove(0), key, value: value.to_vec() }
     }
 
-    pub fn messages(&self, object: &Object) -> Vec<Outgoing> {
+    /// As [`Self::messages`], but what is not anonymised keeps `value`, with the fields that a replay drops.
+    pub fn messages_as_read(&self, object: &Object, value: &[u8]) -> Vec<Outgoing> {
+        let mut messages = self.messages(object);
+        messages[0].value = value.to_vec();
+        messages
+    }
+
+    pub(crate) fn messages(&self, object: &Object) -> Vec<Outgoing> {
         let message = |privileged, object: &Object| {
             let mut value = Vec::new();
             object.encode_for_journal(&mut value);

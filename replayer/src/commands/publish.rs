@@ -46,7 +46,9 @@ pub(super) async fn run(common: &Common, options: Options) -> anyhow::Result<()>
     };
     let destination = destination(kafka, &replayer.copies, journal.privileged);
     let file = stream::open(&options.file, &journal.object_types)?;
-    let job = Job::start(WORDS, &journal, &replayer).await?;
+    let mut job = Job::start(WORDS, &journal, &replayer).await?;
+    // Two messages with one key keep their order.
+    job.concurrency = 1;
     let tally = job.tally.clone();
     until_stopped("only a part of the file is published", async {
         let types = ObjectType::or_all(&journal.object_types);
@@ -108,7 +110,7 @@ impl Sender {
                     let warning = "the file has anonymised objects, which go to the ordinary topics only";
                     self.warned.call_once(|| tracing::warn!("{warning}"));
                 }
-                Ok(self.destination.messages(&object))
+                Ok(self.destination.messages_as_read(&object, &value))
             }
             Err(error @ DecodeError::Undecodable(_)) => Err(error),
             Err(_) => Ok(vec![self.destination.message_without_object(message.object_type, &value)]),
