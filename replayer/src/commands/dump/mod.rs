@@ -18,7 +18,7 @@ use crate::config::JournalSource;
 use crate::engine::{Batch, Halt, Handler};
 use crate::failures::Kind;
 use crate::journal::kafka::{Reading, Survey, Wanted};
-use crate::journal::stream;
+use crate::journal::{LARGEST_MESSAGE, stream};
 use crate::lock;
 use crate::pipeline::{Judge, KnownMismatches};
 use crate::telemetry::{Tally, Vocabulary};
@@ -91,7 +91,15 @@ impl Handler for Dumper {
                 tracing::warn!("leaving out {}: {failure}", message.place());
                 row.failed(failure.kind);
             } else if let Some(value) = &message.value {
+                let start = items.len();
                 write_item_head(batch.object_type, &mut items);
+                // It would make all that follows it unreadable.
+                if items.len() - start + value.len() > LARGEST_MESSAGE {
+                    items.truncate(start);
+                    tracing::warn!("leaving out {}: it is too large for a stream file", message.place());
+                    row.failed(Kind::Refused);
+                    continue;
+                }
                 items.extend_from_slice(value);
                 count += 1;
             }
