@@ -15,6 +15,7 @@ from harness.generator import generate
 from harness.journal import Journal
 from harness.ports import free_port
 from harness.sites import Record, Site, link, mirror, numbered, unique_name
+from harness.waiting import wait_until
 
 UNCHANGED = {"type": "none"}
 
@@ -207,6 +208,27 @@ def test_a_mistake_is_named_and_stops_only_its_topic(a, b, m, config, replay):
     worker.stop()
 
 
+def test_a_source_that_is_made_anew_stays_stopped_as_it_grows(a, b, m, config, replay):
+    topic = f"{m}.t"
+    a.create(topic)
+    a.write(topic, numbered("old", 20))
+    worker = replay.start(config(), "mirror")
+    worker.wait_until(lambda: b.holds_copy(topic, a, topic), "the copy")
+    worker.stop()
+    a.delete(topic)
+    wait_until(lambda: topic not in a.topics(), "the deletion")
+    a.create(topic)
+
+    for count in (5, 50):
+        a.write(topic, numbered("new", count))
+        worker = replay.start(config(), "mirror")
+        worker.wait_for_output("was truncated or made anew")
+        worker.stop()
+
+    assert len(b.read(topic)) == 20
+    assert "was truncated or made anew" in replay.run(config(), "check", expect=1).stdout
+
+
 def test_check_and_status_understand_a_link(a, b, m, config, replay):
     a.create(f"{m}.t", 2)
     a.write(f"{m}.t", numbered("waiting", 70, 2))
@@ -276,3 +298,5 @@ def test_a_replayer_fails_over_to_a_mirrored_journal(own, servers, journal, post
     shown = replay.run(config, "offsets", "show").stdout
     assert all(name.format(journal.topic("origin")) in shown for name in (m + ".{}", "{}." + m))
     assert json.loads(replay.run(config, "status", "--json").stdout)["lag"] == 0
+    verified = json.loads(replay.run(config, "verify", "--json").stdout)
+    assert (verified["checked"], verified["missing"]) == (2 * len(messages) + len(more), 0)

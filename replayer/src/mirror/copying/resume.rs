@@ -14,6 +14,8 @@ use crate::mirror::{outage, stamp};
 
 pub(in crate::mirror) const OUTSIDE_THE_LOG: &str =
     "Delete the copy to have it made anew, or set the source's `auto.offset.reset` to go on regardless.";
+/// Committed for a source that has become shorter than its copy, so that it stays stopped however it grows again.
+pub(super) const DIVERGED: i64 = 1 << 52;
 const FIRST_WINDOW: i64 = 64;
 const SETTLING: Duration = Duration::from_secs(5);
 const SETTLING_LOOK: Duration = Duration::from_millis(100);
@@ -33,7 +35,7 @@ pub(super) fn starts(job: &Job, source_id: &str, lanes: &[Lane], commits: &Offse
     for (lane, extent) in uncommitted.iter().zip(settled_extents(target, &uncommitted)?) {
         match last_stamp(target, lane, extent, source_id, || job.beat())? {
             Found::Stamp(offset) => drop(known.insert(lane.target.clone(), offset + 1)),
-            Found::OnlyOthers if !lane.is_merged => foreign.push(&lane.target),
+            Found::OnlyOthers if !lane.is_merged => foreign.push(&lane.target.topic),
             Found::OnlyOthers | Found::Nothing => {}
         }
     }
@@ -41,9 +43,8 @@ pub(super) fn starts(job: &Job, source_id: &str, lanes: &[Lane], commits: &Offse
     let reset = reset_policy(&job.sides.source);
     let start = |(lane, position): (&Lane, Position)| {
         let offset = position.committed.unwrap_or(position.start);
-        if foreign.contains(&&lane.target) {
-            let problem =
-                format!("its copy {} holds only records from elsewhere. Delete that topic.", lane.target.topic);
+        if foreign.contains(&&lane.target.topic) && !commits.contains_key(&lane.target) {
+            let problem = format!("its copy {} holds records from elsewhere. Delete that topic.", lane.target.topic);
             return Start { offset, problem: Some(problem) };
         }
         match (outside_the_log(position), reset) {
@@ -52,7 +53,10 @@ pub(super) fn starts(job: &Job, source_id: &str, lanes: &[Lane], commits: &Offse
                 job.complain("reset", &format!("{}: {problem}. Going on from {offset}.", lane.source));
                 Start { offset, problem: None }
             }
-            (problem, _) => Start { offset, problem: problem.map(|it| format!("{it}. {OUTSIDE_THE_LOG}")) },
+            (problem, _) => {
+                let offset = if position.is_beyond { DIVERGED } else { offset };
+                Start { offset, problem: problem.map(|it| format!("{it}. {OUTSIDE_THE_LOG}")) }
+            }
         }
     };
     Ok(lanes.iter().zip(positions(&job.sides, lanes, &known)?).map(start).collect())
@@ -80,6 +84,7 @@ pub(in crate::mirror) fn outside_the_log(position: Position) -> Option<String> {
         next if next < start => {
             Some(format!("the offsets {next} to {} left the source before they were copied", start - 1))
         }
+        DIVERGED => Some("its source was truncated or made anew".to_owned()),
         next if is_beyond => Some(format!(
             "it is copied up to offset {next}, but the source ends at {end}: it was truncated or made anew"
         )),

@@ -57,7 +57,7 @@ struct Cursor {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
     Moving,
-    /// At a record that the target refuses.
+    /// At a record that the target refuses, or at [`resume::DIVERGED`].
     Stopped,
     /// `next` is no position to commit.
     NeverStarted,
@@ -90,7 +90,11 @@ impl<'a> Shift<'a> {
         let mut cursors = BTreeMap::<String, BTreeMap<i32, Cursor>>::new();
         for (lane, Start { offset, problem }) in lanes.iter().zip(starts) {
             problem.iter().for_each(|it| job.complain("position", &format!("{} is stopped: {it}", lane.source)));
-            let state = if problem.is_some() { State::NeverStarted } else { State::Moving };
+            let state = match problem {
+                None => State::Moving,
+                Some(_) if offset == resume::DIVERGED => State::Stopped,
+                Some(_) => State::NeverStarted,
+            };
             let cursor = Cursor { lane: lane.clone(), next: offset, state, is_written: false };
             cursors.entry(lane.source.topic.clone()).or_default().insert(lane.source.index, cursor);
         }
