@@ -5,6 +5,7 @@ mod bisect;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rdkafka::Message;
 use replay_backends::{Error, ErrorKind};
@@ -16,6 +17,9 @@ use super::{Skip, stamp};
 use crate::kafka::{Group, Offsets, Partition};
 use crate::lock;
 use bisect::Sample;
+
+/// The brokers forget the commits of a group without members, after a week by default, unless they are made again.
+const RENEWAL: Duration = Duration::from_secs(3600);
 
 /// What was last brought to the target for one group, by the target's partition.
 type Memory = BTreeMap<Partition, Translated>;
@@ -30,9 +34,11 @@ struct Translated {
 pub(super) fn run(job: &Job) -> Result<(), Error> {
     let (mut patience, mut problems) = (job.patience(), BTreeSet::new());
     let mut translator = Translator { job, lanes: Arc::default(), memories: BTreeMap::new() };
+    let mut renewed = Instant::now();
     while !job.is_stopped() {
         let (reloads, owned) = (job.reloads(), lock(&job.owned).clone());
-        if !Arc::ptr_eq(&owned, &translator.lanes) {
+        if !Arc::ptr_eq(&owned, &translator.lanes) || renewed.elapsed() > RENEWAL {
+            renewed = Instant::now();
             translator = Translator { job, lanes: owned.clone(), memories: BTreeMap::new() };
         }
         let Some(found) = job.bear(&mut patience, translator.round())? else { continue };
@@ -87,13 +93,12 @@ fn carry_over(job: &Job, lanes: &[&Lane], group: &str, renamed: &str, memory: &m
     let (source, target) = (&job.sides.source, &job.sides.target);
     let sources: Vec<Partition> = lanes.iter().map(|lane| lane.source.clone()).collect();
     let commits = source.as_group(group)?.ask(|cluster| cluster.committed(&sources))?;
-    let read: Vec<(&Partition, i64)> =
-        lanes.iter().filter_map(|it| Some((&it.target, *commits.get(&it.source)?))).collect();
-    let partitions: Vec<Partition> = read.iter().map(|(partition, _)| (*partition).clone()).collect();
+    let read: Vec<(&Lane, i64)> = lanes.iter().filter_map(|it| Some((*it, *commits.get(&it.source)?))).collect();
+    let partitions: Vec<Partition> = read.iter().map(|(lane, _)| lane.target.clone()).collect();
 
     let (mut offsets, mut translated) = (Offsets::new(), Memory::new());
-    for ((partition, commit), log) in read.into_iter().zip(target.extents(&partitions)?) {
-        let end = log.end;
+    for ((lane, commit), Range { start, end }) in read.into_iter().zip(target.extents(&partitions)?) {
+        let (partition, log) = (&lane.target, start.max(lane.since).min(end)..end);
         if memory.get(partition).is_some_and(|it| it.commit == commit && it.at_end.is_none_or(|then| then == end)) {
             continue;
         }
@@ -116,10 +121,10 @@ fn first_in(target: &Side, partition: &Partition, range: Range<i64>, source_id: 
     Ok(first)
 }
 
-/// Commits the offsets that are above the group's own. Returns false if it has members, which the brokers protect.
+/// Commits the offsets that are not below the group's own. Returns false if it has members, which the brokers protect.
 fn raise(group: &Group, mut offsets: Offsets) -> Result<bool, Error> {
     let partitions: Vec<Partition> = offsets.keys().cloned().collect();
     let current = group.ask(|cluster| cluster.committed(&partitions))?;
-    offsets.retain(|partition, offset| current.get(partition).is_none_or(|current| current < offset));
+    offsets.retain(|partition, offset| current.get(partition).is_none_or(|current| current <= offset));
     Ok(offsets.is_empty() || group.commit_if_stopped(&offsets)?)
 }
