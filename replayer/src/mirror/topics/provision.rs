@@ -40,6 +40,16 @@ pub(super) fn provide(sides: &Sides, survey: &Survey, merge: bool) -> Result<Pro
         return Ok(provided);
     }
     let originals = Admin::new(&sides.source)?.describe(&pairs.iter().map(|it| &*it.source).collect::<Vec<_>>())?;
+    // With the target's defaults, the copy of a compacted topic would lose its old records.
+    let (pairs, unknown): (Vec<_>, Vec<_>) =
+        pairs.into_iter().partition(|pair| pair.copy_exists() || originals.contains_key(&pair.source));
+    provided.problems.extend(unknown.iter().map(|pair| {
+        let remedy = format!("Grant DescribeConfigs on it, or make {} by hand.", pair.target);
+        format!("topic {} is not copied: the source does not tell its settings. {remedy}", pair.source)
+    }));
+    if pairs.is_empty() {
+        return Ok(provided);
+    }
     let admin = Admin::new(&sides.target)?;
     let copies = admin.describe(&pairs.iter().map(|it| &*it.target).collect::<Vec<_>>())?;
     provided.largest_batch = copies.values().filter_map(|it| it.largest_batch).min().unwrap_or(USUAL_LARGEST_BATCH);
