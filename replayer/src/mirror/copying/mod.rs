@@ -39,7 +39,10 @@ pub(super) fn run(job: &Job) -> Result<(), Error> {
                 Copier { job, copies: &copies, transactional_id: &transactional_id, refusals: Refusals::default() }
                     .run()?;
             }
-            None => std::thread::sleep(IDLE_TURN),
+            None => {
+                lock(&job.positions).clear();
+                std::thread::sleep(IDLE_TURN);
+            }
         }
         job.beat();
     }
@@ -70,6 +73,7 @@ impl Copier<'_> {
             }
             shift.take_if(|shift| assignment.as_ref().is_none_or(|it| !Arc::ptr_eq(it, &shift.assignment)));
             let Some(assignment) = assignment.filter(|it| !it.lanes.is_empty()) else {
+                lock(&self.job.positions).clear();
                 patience.succeeded();
                 continue;
             };

@@ -170,7 +170,6 @@ impl<'a> Shift<'a> {
 impl Drop for Shift<'_> {
     fn drop(&mut self) {
         *lock(&self.job.owned) = Arc::default();
-        lock(&self.job.positions).clear();
     }
 }
 

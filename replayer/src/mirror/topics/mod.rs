@@ -51,7 +51,10 @@ pub(super) fn run(job: &Job) -> Result<(), Error> {
     while !job.is_stopped() {
         let reloads = job.reloads();
         if listed.is_none_or(|(at, reloads_then)| at.elapsed() >= LISTING_INTERVAL || reloads != reloads_then) {
-            let Some((copies, found)) = job.bear(&mut patience, prepare(job, listed.is_none()))? else { continue };
+            let Some((copies, found)) = job.bear(&mut patience, prepare(job, listed.is_none()))? else {
+                measure_lag(job);
+                continue;
+            };
             job.complain_of_new("topic", &mut problems, found);
             publish(job, copies);
             listed = Some((Instant::now(), reloads));
@@ -104,5 +107,5 @@ fn measure_lag(job: &Job) {
     // The next listing tells whether this was an outage or a deleted topic.
     let Ok(ends) = job.sides.source.cluster.ends(&partitions) else { return };
     let lags = positions.iter().filter_map(|(partition, next)| u64::try_from(ends.get(partition)? - next).ok());
-    job.tally.set_lag(&job.name, Some(lags.sum()));
+    job.tally.set_lag(&job.name, (!positions.is_empty()).then(|| lags.sum()));
 }
