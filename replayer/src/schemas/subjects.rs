@@ -34,10 +34,11 @@ impl Subjects<'_> {
     }
 }
 
-/// Cuts `<topic>-key`, `<topic>-value` or `<topic>-<record name>`. A record's name holds no dash.
+/// Cuts `<topic>-key`, `<topic>-value` or `<topic>-<record name>`. A record's name holds no dash, and is no file's.
 fn split(subject: &str) -> Option<(&str, &str)> {
     let in_name = |character: char| character.is_alphanumeric() || matches!(character, '_' | '.');
-    subject.rsplit_once('-').filter(|(_, part)| !part.is_empty() && part.chars().all(in_name))
+    let is_file = [".proto", ".json", ".avsc"].iter().any(|ending| subject.ends_with(ending));
+    subject.rsplit_once('-').filter(|(_, part)| !is_file && !part.is_empty() && part.chars().all(in_name))
 }
 
 /// Whether a URL with this subject means the same behind a gateway that decodes slashes.
@@ -71,6 +72,7 @@ pub(super) mod tests {
             ("old-t-org.example.Visit", "new-t-org.example.Visit"),
             ("shared/address.proto", "shared/address.proto"),
             ("new-u-value", "new-u-value"),
+            ("new-t-types.proto", "new-t-types.proto"),
         ] {
             assert_eq!(Subjects(&link).on_target(source).as_deref(), Some(target));
             assert_eq!(Subjects(&link).on_source(target).as_deref(), Some(source));

@@ -105,6 +105,8 @@ fn parameters(query: &str, shape: Shape) -> (Vec<(String, String)>, Page) {
             ("offset", Shape::List) => page.offset = value.parse().unwrap_or(0),
             ("limit", Shape::List) => page.limit = value.parse().ok(),
             ("offset" | "limit", _) => passed.push((key, value)),
+            // It would write referenced schemas into the text, selected or not.
+            ("format", _) if value.eq_ignore_ascii_case("resolved") => {}
             (name, _) if PARAMETERS.contains(&name) => passed.push((key, value)),
             _ => {}
         }
@@ -135,6 +137,7 @@ mod tests {
         for (request, expected) in [
             ("GET /subjects/?subjectPrefix=:*:&deleted=true&limit=1", "subjects deleted=true"),
             ("GET /schemas/ids/7?subject=secret-value&format=serialized", "schemas ids 7 format=serialized"),
+            ("GET /schemas/ids/7/schema?format=RESOLVED", "schemas ids 7 schema"),
             ("GET /subjects/new-t%2Dvalue/versions/latest", "subjects old-t-value versions latest"),
             ("GET /subjects/shared%2Fa.proto/versions/1/schema", "subjects shared/a.proto versions 1 schema"),
             ("POST /subjects/new-t-key?normalize=true", "subjects old-t-key normalize=true"),
