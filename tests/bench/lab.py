@@ -86,6 +86,13 @@ class Lab:
             raise RuntimeError(f"replay ended with a lag of {lag}")
         return figures
 
+    def verify(self, workload: Workload, storage: Storage | None) -> Figures:
+        config = self.config(workload.journal, storage)
+        with server_cpu(self.servers, storage) as server:
+            started = time.monotonic()
+            figures = watch([self.ours.start(config, "verify")], started)
+        return figures | server
+
     def replay_afresh(self, backend: str, workload: Workload, **client: Any) -> Figures:
         with self.fresh(backend) as storage:
             return self.replay(workload, storage, **client)

@@ -13,11 +13,13 @@ from .huge_directory import huge_directory
 from .mirroring import mirroring
 from .second_pass import second_pass
 from .throughput import throughput
+from .verifying import verifying
 
 CASES: dict[str, Callable[[Lab], Iterable[Row]]] = {
     "throughput": throughput,
     "growth": growth,
     "second-pass": second_pass,
+    "verifying": verifying,
     "distance": distance,
     "contention": contention,
     "following": following,
