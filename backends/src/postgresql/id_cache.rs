@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::rows::{Row, Rows};
 use crate::lock;
 
-const MOST_BYTES: usize = 32 << 20;
+const MOST_BYTES: usize = 16 << 20;
 /// Takedown tools delete rows, and no foreign key would tell that an entry is gone.
 const LIFETIME: Duration = Duration::from_secs(60);
 /// Roughly what a claim takes beside its rows.

@@ -39,7 +39,7 @@ impl Default for ReplayerConfig {
             error_reporter: None,
             validate: None,
             concurrency: 4,
-            memory_limit: 64 << 20,
+            memory_limit: 32 << 20,
             deadlines: Deadlines::default(),
             rate_limit: RateLimit::default(),
             http: None,
