@@ -175,6 +175,12 @@ impl StorageConfig {
         !matches!(self.backend, Backend::Memory | Backend::Noop)
     }
 
+    /// How many batches to hand over at once, unless the user says.
+    pub fn default_concurrency(&self) -> usize {
+        // The threads of one RPC process share Python's lock: two overlap its waits, and more only fight over it.
+        if matches!(self.backend, Backend::Remote(_)) { 2 } else { 4 }
+    }
+
     /// Takes the backend's keys from the `replayer` section, where they stand so that the reference ignores them.
     pub fn read_own_settings(&mut self, replayer: &mut Section) -> Result<(), ConfigError> {
         let extras = cassandra::Extras::read(replayer.section("cassandra")?)?;

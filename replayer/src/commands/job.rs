@@ -17,7 +17,7 @@ use crate::telemetry::{Reporting, Tally, Vocabulary};
 /// Shows its progress for as long as it is kept.
 pub(super) struct Job {
     pub tally: Arc<Tally>,
-    pub concurrency: usize,
+    concurrency: usize,
     pub rate_limit: RateLimit,
     batch_size: Option<NonZeroUsize>,
     memory_limit: usize,
@@ -30,13 +30,14 @@ impl Job {
         words: Vocabulary,
         journal: &JournalConfig,
         replayer: &ReplayerConfig,
+        concurrency: usize,
     ) -> Result<Self, Error> {
         let tally = Tally::new(words);
         Ok(Self {
             // The config's HTTP address belongs to the worker that may be running beside us.
             _reporting: Reporting::start(&tally, None).await?,
             tally,
-            concurrency: replayer.concurrency,
+            concurrency,
             batch_size: journal.batch_size,
             memory_limit: replayer.memory_limit,
             rate_limit: replayer.rate_limit.clone(),

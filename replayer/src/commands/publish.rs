@@ -46,9 +46,8 @@ pub(super) async fn run(common: &Common, options: Options) -> anyhow::Result<()>
     };
     let destination = destination(kafka, &replayer.copies, journal.privileged);
     let file = stream::open(&options.file, &journal.object_types)?;
-    let mut job = Job::start(WORDS, &journal, &replayer).await?;
-    // Two messages with one key keep their order.
-    job.concurrency = 1;
+    // One batch at a time, so that two messages with one key keep their order.
+    let job = Job::start(WORDS, &journal, &replayer, 1).await?;
     let tally = job.tally.clone();
     until_stopped("only a part of the file is published", async {
         let types = ObjectType::or_all(&journal.object_types);

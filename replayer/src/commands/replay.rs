@@ -37,7 +37,7 @@ pub(super) async fn run(common: &Common, stop_after: Option<u64>, check: Option<
     }));
     let engine = Engine {
         batch_size: journal_config.batch_size,
-        concurrency: replayer.concurrency,
+        concurrency: replayer.concurrency(&storage_config),
         memory_limit: replayer.memory_limit,
         stop_after: stop_after.and_then(NonZeroU64::new).or(journal_config.stop_after_objects),
         rate_limit: reloaded_rate_limit(common, replayer.rate_limit.clone())?,

@@ -3,8 +3,8 @@
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroU32;
 
-use replay_backends::Deadlines;
 use replay_backends::settings::{ByteSize, ConfigError, FromSetting, Node, Section, Setting};
+use replay_backends::{Deadlines, StorageConfig};
 use replay_model::ObjectType;
 
 use crate::engine::RateLimit;
@@ -16,7 +16,7 @@ pub(crate) struct ReplayerConfig {
     pub error_reporter: Option<RedisConfig>,
     /// Whether ids are checked; by default, when the journal is privileged.
     pub validate: Option<bool>,
-    pub concurrency: usize,
+    concurrency: Option<NonZeroU32>,
     pub memory_limit: usize,
     pub deadlines: Deadlines,
     pub rate_limit: RateLimit,
@@ -38,7 +38,7 @@ impl Default for ReplayerConfig {
         Self {
             error_reporter: None,
             validate: None,
-            concurrency: 4,
+            concurrency: None,
             memory_limit: 32 << 20,
             deadlines: Deadlines::default(),
             rate_limit: RateLimit::default(),
@@ -50,6 +50,10 @@ impl Default for ReplayerConfig {
 }
 
 impl ReplayerConfig {
+    pub(crate) fn concurrency(&self, storage: &StorageConfig) -> usize {
+        self.concurrency.map_or_else(|| storage.default_concurrency(), |batches| batches.get() as usize)
+    }
+
     pub(super) fn read(mut keys: Section) -> Result<Self, ConfigError> {
         // Read with the file, and with the storage.
         keys.ignore(&["expand", "cassandra"]);
@@ -57,7 +61,7 @@ impl ReplayerConfig {
         let config = Self {
             error_reporter: keys.optional("error_reporter")?,
             validate: keys.optional("validate")?,
-            concurrency: keys.optional::<NonZeroU32>("concurrency")?.map_or(defaults.concurrency, |n| n.get() as usize),
+            concurrency: keys.optional("concurrency")?,
             memory_limit: keys.optional("memory_limit")?.map_or(defaults.memory_limit, |ByteSize(bytes)| bytes),
             deadlines: Deadlines {
                 call: keys.optional("write_timeout")?.unwrap_or(defaults.deadlines.call),
@@ -123,17 +127,22 @@ mod tests {
 
     #[test]
     fn sizes_times_and_rates_are_read_as_people_write_them() {
-        let config =
-            read("memory_limit: 1 GiB, poison_after: 2min, concurrency: '8', rate_limit: {origin: 5}").unwrap();
-        assert_eq!(
-            (config.memory_limit, config.deadlines.poison_after.as_secs(), config.concurrency),
-            (1 << 30, 120, 8)
-        );
+        let config = read("memory_limit: 1 GiB, poison_after: 2min, rate_limit: {origin: 5}").unwrap();
+        assert_eq!((config.memory_limit, config.deadlines.poison_after.as_secs()), (1 << 30, 120));
         assert_eq!(
             (config.rate_limit.total, config.rate_limit.per_type[ObjectType::Origin as usize]),
             (None, Some(5.0))
         );
         assert_eq!(read("rate_limit: 1_000").unwrap().rate_limit.total, Some(1000.0));
+    }
+
+    #[test]
+    fn concurrency_follows_the_backend_unless_it_is_given() {
+        let remote = "{cls: retry, storage: {cls: remote, url: 'http://localhost/'}}";
+        for (storage, keys, expected) in [("{cls: memory}", "", 4), (remote, "", 2), (remote, "concurrency: '8'", 8)] {
+            let storage = Config::of(&format!("storage: {storage}")).storage().unwrap();
+            assert_eq!(read(keys).unwrap().concurrency(&storage), expected);
+        }
     }
 
     #[test]

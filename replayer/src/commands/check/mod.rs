@@ -95,10 +95,14 @@ impl Sections {
         let defaults = ReplayerConfig::default();
         let replayer = self.replayer.as_ref().unwrap_or(&defaults);
         let check_ids = replayer.validate.or(self.journal.as_ref().map(|journal| journal.privileged));
+        let concurrency = self.storage.as_ref().map(|storage| replayer.concurrency(storage));
         let sections = [
             self.journal.as_ref().map(|journal| settings::of_journal(journal, replayer)),
             self.storage.as_ref().map(settings::of_storage),
-            self.replayer.as_ref().filter(|_| self.replays).map(|replayer| settings::of_replayer(replayer, check_ids)),
+            self.replayer
+                .as_ref()
+                .filter(|_| self.replays)
+                .map(|replayer| settings::of_replayer(replayer, concurrency, check_ids)),
             self.links.as_deref().map(links::settings),
         ];
         sections.into_iter().flatten().collect()

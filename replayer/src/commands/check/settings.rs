@@ -40,16 +40,16 @@ pub(super) fn of_journal(journal: &JournalConfig, replayer: &ReplayerConfig) -> 
     Settings { section: "journal_client", lines }
 }
 
-pub(super) fn of_replayer(replayer: &ReplayerConfig, check_ids: Option<bool>) -> Settings {
+pub(super) fn of_replayer(replayer: &ReplayerConfig, concurrency: Option<usize>, check_ids: Option<bool>) -> Settings {
     let mut lines = vec![
         line("error_reporter", or_none(replayer.error_reporter.as_ref())),
-        line("concurrency", replayer.concurrency),
         line("memory_limit", BinaryBytes(replayer.memory_limit as u64)),
         line("write_timeout", format!("{:?}", replayer.deadlines.call)),
         line("poison_after", format!("{:?}", replayer.deadlines.poison_after)),
         line("rate_limit", or_none(rates(&replayer.rate_limit))),
         line("http", or_none(replayer.http)),
     ];
+    lines.extend(concurrency.map(|batches| line("concurrency", batches)));
     lines.extend(check_ids.map(|check_ids| line("validate", check_ids)));
     let copies: Vec<_> = replayer.copies.iter().map(|copy| format!("{}<topic>{}", copy.prefix, copy.suffix)).collect();
     lines.push(line("copies", copies.join(", ")));

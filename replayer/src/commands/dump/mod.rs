@@ -36,9 +36,8 @@ pub(crate) struct Options {
 pub(super) async fn run(common: &Common, options: Options) -> anyhow::Result<()> {
     let config = common.source.load()?;
     let (journal, replayer) = (config.journal(&common.types)?, config.replayer()?);
-    let mut job = Job::start(WORDS, &journal, &replayer).await?;
-    // The file keeps the order of each partition.
-    job.concurrency = 1;
+    // One batch at a time, so that the file keeps the order of each partition.
+    let job = Job::start(WORDS, &journal, &replayer, 1).await?;
     let tally = job.tally.clone();
     let judge =
         Judge { check_ids: false, privileged: journal.privileged, known_mismatches: KnownMismatches::default() };

@@ -36,7 +36,7 @@ pub(super) async fn run(
     let forgetful = "this `storage` keeps nothing, so the records would be lost: retry with a real one";
     anyhow::ensure!(storage.is_durable(), Usage(forgetful.into()));
     let judge = judge(common, &journal, &replayer)?;
-    let job = Job::start(Vocabulary::REPLAY, &journal, &replayer).await?;
+    let job = Job::start(Vocabulary::REPLAY, &journal, &replayer, replayer.concurrency(&storage)).await?;
     let tally = job.tally.clone();
     let outcome = until_stopped("the records that are left can be retried again", async {
         let storage = job.storage(&storage, Access::Write).await?;

@@ -63,7 +63,7 @@ pub(super) async fn run(common: &Common, options: Options) -> anyhow::Result<()>
     if is_narrowed && matches!(journal.source, JournalSource::Stream(_)) {
         return Err(Usage("a stream file has no times or partitions: leave out --since and --partitions".into()).into());
     }
-    let job = Job::start(WORDS, &journal, &replayer).await?;
+    let job = Job::start(WORDS, &journal, &replayer, replayer.concurrency(&storage)).await?;
     let report = Arc::new(Report::new(options.json, options.repair));
     let expired = until_stopped("the journal is not verified", async {
         let storage = job.storage(&storage, if options.repair { Access::Write } else { Access::Read }).await?;
