@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 
 import pytest
-from confluent_kafka import Producer
+from confluent_kafka import Producer, TopicPartition
 from swh.journal.serializers import key_to_kafka
 from swh.model.model import Origin
 
@@ -150,3 +150,27 @@ def test_the_rate_limit_counts_only_what_is_repaired(replay, tmp_path):
     report = verify(replay, config | {"replayer": {"rate_limit": 0.1}}, "--repair", expect=0)
 
     assert counts(report) == (500, 1, 1)
+
+
+def test_absent_objects_that_expire_between_the_readings_are_no_success(postgresql, own, servers, replay):
+    journal = own(Journal(servers, partitions=3))
+    for partition in range(3):
+        journal.publish([Origin(f"https://example.org/{partition}")], partition=partition)
+    with postgresql.connect() as connection, connection.transaction():
+        connection.execute("LOCK TABLE origin")
+        process = replay.start({"storage": postgresql.config(), "journal_client": journal.client()}, "verify")
+        process.wait_until(
+            lambda: postgresql.query(
+                "SELECT pid FROM pg_stat_activity WHERE datname = current_database()"
+                " AND wait_event_type = 'Lock'"
+            ),
+            "its question",
+        )
+        ends = [TopicPartition(journal.topic("origin"), partition, 1) for partition in range(3)]
+        for deletion in journal.admin.delete_records(ends).values():
+            deletion.result()
+
+    process.wait(expect=1)
+
+    assert "left the log before they could be listed" in process.stderr
+    assert "Nothing is missing" not in process.stdout
