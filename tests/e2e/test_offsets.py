@@ -49,6 +49,23 @@ def test_offsets_pass_to_and_from_the_reference(config, journal, own, replay, tm
     assert sum(it["lag"] for it in shown) == len(MESSAGES) - 100
 
 
+@pytest.mark.parametrize("before_the_backup", [0, 1, 100])
+def test_a_restore_rewinds_the_partitions_that_were_unread_at_the_backup(
+    config, journal, replay, before_the_backup
+):
+    if before_the_backup:
+        replay.run(config, "-t", "content", "-n", str(before_the_backup))
+    replay.run(config, "offsets", "export", "-o", "backup.tsv")
+    replay.run(config)
+
+    if before_the_backup:
+        assert "--rewind-others" in replay.run(config, "offsets", "import", "backup.tsv").stderr
+        assert journal.lag() < len(MESSAGES) - before_the_backup
+    replay.run(config, "offsets", "import", "backup.tsv", "--rewind-others")
+
+    assert journal.lag() == len(MESSAGES) - before_the_backup
+
+
 def test_an_import_with_one_bad_line_commits_nothing(config, journal, replay, tmp_path):
     topic = journal.topic("content")
     for line, code, expected in [

@@ -18,7 +18,7 @@ use super::blocking;
 use super::journal_group::JournalGroup;
 use crate::cli::Common;
 use crate::exit::Usage;
-use crate::kafka::{Cluster, Offsets, Partition, Position};
+use crate::kafka::{Cluster, Offsets, Partition, Position, Positions};
 use crate::telemetry::text::{self, harmless, plural};
 
 /// A million partitions would fit.
@@ -56,6 +56,9 @@ enum Action {
     Import {
         /// The file to read, or `-`
         file: PathBuf,
+        /// Move the partitions that the file lacks to their start, as after restoring a backup
+        #[arg(long)]
+        rewind_others: bool,
         #[command(flatten)]
         change: change::Options,
     },
@@ -102,7 +105,7 @@ pub(super) async fn run(common: &Common, options: Options) -> anyhow::Result<()>
     blocking(move || match options.action {
         Action::Show { json } => show(&journal, json),
         Action::Export { output } => export(&journal, by_type, &output),
-        Action::Import { file, change } => import(journal, by_type, &file, change),
+        Action::Import { file, rewind_others, change } => import(journal, by_type, &file, rewind_others, change),
         Action::Reset { to, change } => reset(journal, to, change),
         Action::FromStorm(storm) => from_storm::run(journal, replayer.storm, by_type, storm),
     })
@@ -163,7 +166,13 @@ fn export(journal: &JournalGroup, by_type: bool, output: &Path) -> anyhow::Resul
     Ok(())
 }
 
-fn import(journal: JournalGroup, by_type: bool, path: &Path, options: change::Options) -> anyhow::Result<()> {
+fn import(
+    journal: JournalGroup,
+    by_type: bool,
+    path: &Path,
+    rewind_others: bool,
+    options: change::Options,
+) -> anyhow::Result<()> {
     let in_the_file = |why: String| Usage(format!("offsets file {}: {why}", path.display()));
     let mut wanted = read(path).and_then(|text| file::parse(&text)).map_err(in_the_file)?;
     let known = partitions_for_a_file(&journal, by_type)?;
@@ -171,7 +180,7 @@ fn import(journal: JournalGroup, by_type: bool, path: &Path, options: change::Op
         let topics: BTreeSet<_> = known.iter().map(|it| &it.topic).collect();
         wanted.retain(|partition, _| topics.contains(&partition.topic));
     }
-    if wanted.is_empty() {
+    if wanted.is_empty() && !rewind_others {
         return Err(in_the_file(format!("it has no offset{}", if by_type { " for these types" } else { "" })).into());
     }
     let other_cluster =
@@ -179,7 +188,7 @@ fn import(journal: JournalGroup, by_type: bool, path: &Path, options: change::Op
     if let Some(unknown) = wanted.keys().find(|it| known.binary_search(it).is_err()) {
         return Err(other_cluster(format!("the file names {unknown}, which the brokers do not list")).into());
     }
-    let positions = journal.group.positions(&Vec::from_iter(wanted.keys().cloned()))?;
+    let mut positions = journal.group.positions(&Vec::from_iter(wanted.keys().cloned()))?;
     let ends: Offsets = positions.iter().map(|(partition, position)| (partition.clone(), position.end)).collect();
     if let Some(partition) = journal.group.ask(|cluster| cluster.beyond_the_log(&wanted, &ends))?.first() {
         return Err(other_cluster(format!("{partition}: the file's offset is past the end of the log")).into());
@@ -191,7 +200,27 @@ fn import(journal: JournalGroup, by_type: bool, path: &Path, options: change::Op
             plural(aged_out, "partition")
         );
     }
+    let others = advanced_others(&journal, known, &wanted)?;
+    if rewind_others {
+        wanted.extend(others.iter().map(|(partition, position)| (partition.clone(), position.start)));
+        positions.extend(others);
+    } else if !others.is_empty() {
+        tracing::warn!(
+            "the file lacks {} where the group has moved on, which will stay there; \
+             after restoring a backup, add --rewind-others, or their objects stay missing",
+            plural(others.len() as u64, "partition")
+        );
+    }
     change::apply(journal, &positions, wanted, options)
+}
+
+/// The partitions that the group has read and the file lacks: an export has none that was still unread.
+fn advanced_others(journal: &JournalGroup, mut known: Vec<Partition>, file: &Offsets) -> Result<Positions, Error> {
+    known.retain(|partition| !file.contains_key(partition));
+    let committed = journal.group.ask(|cluster| cluster.committed(&known))?;
+    let mut positions = journal.group.positions(&Vec::from_iter(committed.into_keys()))?;
+    positions.retain(|_, position| position.committed > Some(position.start));
+    Ok(positions)
 }
 
 fn read(path: &Path) -> Result<String, String> {
