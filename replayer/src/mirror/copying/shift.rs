@@ -162,7 +162,9 @@ impl<'a> Shift<'a> {
             row.wrote(records, bytes, started.elapsed());
             row.skipped(echoes);
         }
-        *lock(&self.job.positions) = self.copying.all().map(|it| (it.lane.source.clone(), it.next)).collect();
+        // Nothing of a source that was made anew is copied, so all of it is lag.
+        let copied = |cursor: &Cursor| if cursor.next == resume::DIVERGED { 0 } else { cursor.next };
+        *lock(&self.job.positions) = self.copying.all().map(|it| (it.lane.source.clone(), copied(it))).collect();
         Ok(())
     }
 }

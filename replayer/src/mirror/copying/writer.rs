@@ -15,7 +15,7 @@ use super::refusals::{Refusal, Refused, is_refusal};
 use crate::kafka::{Offsets, Partition, native_list};
 use crate::lock;
 use crate::mirror::cluster::{Side, settings};
-use crate::mirror::stamp;
+use crate::mirror::{outage, stamp};
 
 /// Short, as the brokers abort a transaction by themselves in the end.
 const ABORT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -83,6 +83,10 @@ impl<'a> Writer<'a> {
     pub(super) fn flush(&mut self) -> Result<(), Error> {
         let deadline = Instant::now() + self.timeout;
         while let Err(error) = self.producer.flush(Duration::ZERO) {
+            // After a refusal librdkafka sends no more, and what is queued would wait for its timeout.
+            if let Some((partition, refusal)) = lock(&self.producer.context().refused).first_key_value() {
+                return Err(self.target.located(outage(format!("{partition} refuses records: {}", refusal.code))));
+            }
             if Instant::now() >= deadline {
                 return self.explained(Err(error));
             }
