@@ -125,12 +125,15 @@ impl Backend {
         })
     }
 
-    async fn trial(&self) -> Result<&'static str, Error> {
+    async fn trial(&self, records_references: bool) -> Result<&'static str, Error> {
         match self {
-            Self::Sqlite(config) if config.is_new() => trial::of_file(&config.path, "db"),
-            Self::Memory | Self::Noop => Ok("it keeps nothing after the run"),
-            _ => self.open()?.check(Access::Write).await.map(|()| "the schema and the right to write are in order"),
+            Self::Sqlite(config) if config.is_new() => return trial::of_file(&config.path, "db"),
+            Self::Memory | Self::Noop => return Ok("it keeps nothing after the run"),
+            Self::Postgresql(config) if records_references => config.open()?.check_with_references().await?,
+            Self::Cassandra(config) if records_references => config.open()?.check_with_references().await?,
+            _ => self.open()?.check(Access::Write).await?,
         }
+        Ok("the schema and the right to write are in order")
     }
 }
 
@@ -167,7 +170,9 @@ impl StorageConfig {
 
     /// A named trial for each step that has a server or a file, so that one's failure hides no other's.
     pub fn trials(&self) -> Vec<(&'static str, Trial<'_>)> {
-        self.layers.iter().filter_map(Layer::trial).chain([("storage", self.backend.trial().boxed())]).collect()
+        let records_references = self.layers.iter().any(|layer| matches!(layer, Layer::RecordReferences));
+        let backend = ("storage", self.backend.trial(records_references).boxed());
+        self.layers.iter().filter_map(Layer::trial).chain([backend]).collect()
     }
 
     /// Whether what is stored outlives the process.

@@ -18,7 +18,7 @@ Examples:
   replay -C replayer-config.yml -o journal_client.on_eof=stop
                                                      Stop at the journal's end
   replay -C replayer-config.yml status --watch       Watch the lag
-  replay -C mirror.yml mirror                        Copy topics to another Kafka cluster
+  replay -C mirror.yml mirror                        Copy topics elsewhere
   replay -C mirror.yml schemas export -o schemas.zip Save a link's schemas
   replay -C replayer-config.yml errors summary       Count the failures
   replay -C replayer-config.yml verify --repair      Store what is missing

@@ -194,13 +194,14 @@ def test_a_faulty_set_up_stops_the_worker(replay, job, cassandra, redis, setting
     assert redis.records() == []
 
 
-def test_a_missing_references_partition_stops_the_worker(replay, job, own, servers):
+def test_a_missing_references_partition_stops_the_worker(replay, job, own, servers, cassandra):
     bare = own(Cassandra(servers, references=False))
     objects = [directory(3)]
+    config = job(pipeline("tenacious", "record_references", bare.config()), objects)
 
-    worker = replay.run(job(pipeline("tenacious", "record_references", bare.config()), objects), expect=1)
-
-    assert "create-object-reference-partitions" in worker.stderr
+    assert "create-object-reference-partitions" in replay.run(config, expect=1).stderr
+    assert "create-object-reference-partitions" in replay.run(config, "check", expect=1).stdout
+    replay.run(config | {"storage": pipeline("record_references", cassandra.config())}, "check")
     bare.assert_lacks(objects)
 
 

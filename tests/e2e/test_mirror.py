@@ -1,6 +1,7 @@
 """One link between two real clusters: offsets, changes while it runs, mistakes, and replaying the copy."""
 
 import json
+import os
 import signal
 from contextlib import closing
 from urllib.request import urlopen
@@ -14,6 +15,7 @@ from harness import HOST
 from harness.generator import generate
 from harness.journal import Journal
 from harness.ports import free_port
+from harness.registries import Registry
 from harness.sites import Record, Site, link, mirror, numbered, unique_name
 from harness.waiting import wait_until
 
@@ -229,12 +231,29 @@ def test_a_source_that_is_made_anew_stays_stopped_as_it_grows(a, b, m, config, r
     assert "was truncated or made anew" in replay.run(config(), "check", expect=1).stdout
 
 
-def test_check_and_status_understand_a_link(a, b, m, config, replay):
+def test_records_queued_behind_a_refusal_do_not_wait_for_the_transaction_to_time_out(a, b, m, config, replay):
+    topic = f"{m}.t"
+    a.create(topic)
+    a.write(topic, [Record(os.urandom(size)) for size in (10, 50_000, *[1000] * 300)])
+    b.create(topic, settings={"max.message.bytes": "20000"})
+    file = config(topic_name_transform={"type": "none"})
+    file["mirror"]["clusters"]["b"] |= {"transaction.timeout.ms": 600_000, "linger.ms": 100}
+
+    replay.start(file, "mirror").wait_for_output("refuses the record at offset 1")
+
+
+def test_check_and_status_understand_a_link(a, b, m, config, own, replay, servers):
     a.create(f"{m}.t", 2)
     a.write(f"{m}.t", numbered("waiting", 70, 2))
     file = config()
-    file["mirror"]["clusters"][m] |= {"sasl.password": "hush", "registry": "https://me:hush@example.org/"}
+    file["mirror"]["clusters"][m] |= {
+        "sasl.password": "hush",
+        "registry": f"https://me:hush@{HOST}:{free_port()}/",
+    }
+    file["mirror"]["clusters"]["b"]["registry"] = own(Registry(servers.port("registry"), mark=m)).url
     check = replay.run(file, "check")
+    assert f"warning registry: {m}: " in check.stdout
+    assert "ok      registry: b: " in check.stdout
     assert f"{m}:b: 1 topic" in check.stdout
     assert "hush" not in check.output
     (report,) = json.loads(replay.run(file, "status", "--json").stdout)["links"]

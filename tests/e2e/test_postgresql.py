@@ -245,7 +245,10 @@ def test_a_missing_references_partition_is_mended_by_the_command_given(own, serv
     job = config(pipeline("tenacious", "record_references", database.config()), **redis.reporter())
 
     worker = replay.run(job, expect=1)
+    assert "create-object-reference-partitions" in replay.run(job, "check", expect=1).stdout
     run_remedy(worker, FILE=worker.command[2])
+    replay.run(job, "check")
+    assert database.query("SELECT * FROM object_references") == []
     replay.run(job)
 
     revision = of_type(MESSAGES, "revision")[0].to_object()

@@ -43,7 +43,7 @@ fn judge(migrations: &[Migration<'_>]) -> Result<(), Error> {
         None => Ok(()),
         Some((id, version)) => Err(Error::setup(
             printable(&format!("the migration {id} is for swh.storage {version}, which is newer than we know")),
-            "upgrade replay",
+            "Upgrade replay.",
         )),
     }
 }

@@ -87,7 +87,7 @@ fn choose_datacenter(
         _ if all.is_empty() => Err(Error::new(ErrorKind::Outage, "the cluster did not list its nodes")),
         Some(name) if !all.contains(name) => Err(Error::setup(
             format!("the cluster has no datacenter `{name}`"),
-            format!("set `replayer.cassandra.local_datacenter` to one of: {names}"),
+            format!("Set `replayer.cassandra.local_datacenter` to one of: {names}"),
         )),
         None if all.len() > 1 => {
             tracing::warn!("writing through all of {names}; choose one with `replayer.cassandra.local_datacenter`");
@@ -100,7 +100,7 @@ fn choose_datacenter(
 fn tls_context(config: &Tls) -> Result<OpenSsl010Config, Error> {
     // The OpenSSL that is built in does not know where this system keeps its authorities.
     let bundle = config.ca_file.clone().or_else(|| openssl_probe::probe().cert_file).ok_or_else(|| {
-        Error::setup("this system has no bundle of TLS authorities", "set `replayer.cassandra.tls.ca_file`")
+        Error::setup("this system has no bundle of TLS authorities", "Set `replayer.cassandra.tls.ca_file`.")
     })?;
     let authorities = tls::certificates(&bundle)?;
     let identity = config.certificate.as_ref().map(tls::ClientCertificate::load).transpose()?;
@@ -122,7 +122,7 @@ fn tls_context(config: &Tls) -> Result<OpenSsl010Config, Error> {
         }
         Ok(OpenSsl010Config::new(builder))
     };
-    build().map_err(|error| Error::setup(format!("cannot set up TLS: {error}"), "check `replayer.cassandra.tls`"))
+    build().map_err(|error| Error::setup(format!("cannot set up TLS: {error}"), "Check `replayer.cassandra.tls`."))
 }
 
 #[cfg(test)]

@@ -10,10 +10,10 @@ use crate::error::printable;
 use crate::tls::Mismatch;
 use crate::{Error, ErrorKind};
 
-pub(super) const CREATE_THE_SCHEMA: &str = "check `keyspace`; to create it, run `swh --config-file FILE storage \
-     cassandra init`, where FILE holds this `storage` section with an `auth_provider` (null will do)";
-const FIX_THE_LOGIN: &str = "set `auth_provider` to `{cls: cassandra.auth.PlainTextAuthProvider, username: ..., password: ...}` \
-     with the name and password of a role that may log in";
+pub(super) const CREATE_THE_SCHEMA: &str = "Check `keyspace`; to create it, run `swh --config-file FILE storage \
+     cassandra init`, where FILE holds this `storage` section with an `auth_provider` (null will do).";
+const FIX_THE_LOGIN: &str = "Set `auth_provider` to `{cls: cassandra.auth.PlainTextAuthProvider, username: ..., password: ...}` \
+     with the name and password of a role that may log in.";
 
 /// How many nodes hold each row, in all (`false`) or in the local datacenter (`true`), if that is known.
 pub(super) trait Copies: Fn(bool) -> Option<usize> {}
@@ -96,11 +96,11 @@ fn in_pool(error: &ConnectionPoolError) -> Error {
     let remedy = match Mismatch::in_error(&error.to_string()) {
         None => return error,
         Some(Mismatch::ServerUntrusted) => {
-            "set `replayer.cassandra.tls.ca_file` to the authority that signed the nodes' certificates; \
-             if those do not list the nodes' IP addresses, also set `check_address: false`"
+            "Set `replayer.cassandra.tls.ca_file` to the authority that signed the nodes' certificates; \
+             if those do not list the nodes' IP addresses, also set `check_address: false`."
         }
         Some(Mismatch::ClientRejected) => {
-            "set `replayer.cassandra.tls.cert_file` to a certificate that the nodes accept"
+            "Set `replayer.cassandra.tls.cert_file` to a certificate that the nodes accept."
         }
         Some(Mismatch::NotTls) => "the node does not speak TLS on this port: check `port` and `replayer.cassandra.tls`",
     };
@@ -124,7 +124,7 @@ fn sort(code: &DbError, message: &str, copies: impl Copies) -> (ErrorKind, Optio
             ErrorKind::Outage
         }
         DbError::AuthenticationError => return setup(FIX_THE_LOGIN),
-        DbError::Unauthorized => return setup("grant the role SELECT and MODIFY on the keyspace"),
+        DbError::Unauthorized => return setup("Grant the role SELECT and MODIFY on the keyspace."),
         DbError::Invalid if is_about_a_value(message) => ErrorKind::Refused,
         // The operator's limit is lower than the default. Halves of the call make smaller batches.
         DbError::Invalid if says("Batch too large") => ErrorKind::Refused,
@@ -132,8 +132,8 @@ fn sort(code: &DbError, message: &str, copies: impl Copies) -> (ErrorKind, Optio
         DbError::Invalid if says("Guardrail") && says("consistency") => return setup("change `consistency_level`"),
         DbError::Invalid if says("Guardrail") && says("_timestamp") => {
             return setup(
-                "check this machine's clock, and that `minimum_timestamp_fail_threshold` is above the hour by which \
-                 anonymised objects are dated back",
+                "Check this machine's clock, and that `minimum_timestamp_fail_threshold` is above the hour by which \
+                 anonymised objects are dated back.",
             );
         }
         DbError::Invalid if says("Guardrail") => ErrorKind::Refused,
@@ -151,7 +151,7 @@ fn sort(code: &DbError, message: &str, copies: impl Copies) -> (ErrorKind, Optio
             ErrorKind::Outage
         }
         DbError::Overloaded | DbError::IsBootstrapping | DbError::RateLimitReached { .. } => ErrorKind::Outage,
-        DbError::SyntaxError | DbError::ConfigError => return setup("check that the server is Cassandra 4 or later"),
+        DbError::SyntaxError | DbError::ConfigError => return setup("Check that the server is Cassandra 4 or later."),
         _ => ErrorKind::Suspect,
     };
     (kind, None)

@@ -46,6 +46,12 @@ impl Config {
 }
 
 impl Cassandra {
+    /// Checks for writing, and that this week's references have a partition.
+    pub(crate) async fn check_with_references(&self) -> Result<(), Error> {
+        self.check(Access::Write).await?;
+        references::todays_insert(self.cluster().await?).await.map(drop)
+    }
+
     async fn cluster(&self) -> Result<&Cluster, Error> {
         self.cluster.get_or_try_init(|| self.connector.connect()).await
     }

@@ -28,7 +28,7 @@ fn row(Reference { source, target }: Reference) -> Row {
     Row::new(&REFERENCES).with(target.kind.tag()).with(target.id).with(source.kind.tag()).with(source.id)
 }
 
-async fn todays_insert(cluster: &Cluster) -> Result<Statements, Error> {
+pub(super) async fn todays_insert(cluster: &Cluster) -> Result<Statements, Error> {
     let today = Local::now().date_naive();
     let mut known = cluster.open_week.0.lock().await;
     if let Some((_, insert)) = known.as_ref().filter(|(day, _)| *day == today) {
@@ -42,8 +42,8 @@ async fn todays_insert(cluster: &Cluster) -> Result<Statements, Error> {
         Error::setup(
             format!("Cassandra's keyspace {} has no object_references partition for {today}", cluster.keyspace),
             format!(
-                "run `swh --config-file FILE storage create-object-reference-partitions {today} END`, \
-                 with END some weeks ahead"
+                "Run `swh --config-file FILE storage create-object-reference-partitions {today} END`, \
+                 with END some weeks ahead."
             ),
         )
     })?;

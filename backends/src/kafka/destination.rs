@@ -81,8 +81,12 @@ impl Destination {
 
 impl fmt::Display for Destination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let anonymised = if self.anonymize { ", anonymised" } else { "" };
-        write!(f, "{}.*{} on {}{anonymised}", self.prefix, self.suffix, self.properties.brokers())
+        let Self { prefix, suffix, .. } = self;
+        write!(f, "{prefix}.*{suffix} on {}", self.properties.brokers())?;
+        if self.anonymize {
+            write!(f, ", with people's names only in {prefix}{PRIVILEGED}.*{suffix}")?;
+        }
+        Ok(())
     }
 }
 

@@ -21,6 +21,14 @@ const LACKING: &str = "SELECT ARRAY(
         pg_get_serial_sequence(name, attname) AS sequence
     WHERE 'INSERT' = ANY ($2) AND NOT has_sequence_privilege(sequence, 'USAGE, UPDATE'))";
 
+/// The block's own exception takes the row back.
+const TRY_REFERENCE: &str = "DO $$ BEGIN
+    INSERT INTO object_references (target_type, target, source_type, source)
+    VALUES ('content', decode(repeat('00', 20), 'hex'), 'directory', decode(repeat('00', 20), 'hex'))
+    ON CONFLICT DO NOTHING;
+    RAISE SQLSTATE 'RP000';
+    EXCEPTION WHEN SQLSTATE 'RP000' THEN END $$";
+
 pub(super) async fn check(pool: &Pool, access: Access) -> Result<(), Error> {
     let mut session = pool.session(&[]).await?;
     let described = session.ask(Statement::new(DESCRIBE)).await?;
@@ -44,6 +52,10 @@ pub(super) async fn check(pool: &Pool, access: Access) -> Result<(), Error> {
     }
     drop(session);
     pool.fill().await
+}
+
+pub(super) async fn try_reference(pool: &Pool) -> Result<(), Error> {
+    pool.session(&[]).await?.ask(Statement::new(TRY_REFERENCE)).await.map(drop)
 }
 
 fn judge_schema(version: Option<i32>, flavor: &str, create_schema: &str) -> Result<(), Error> {

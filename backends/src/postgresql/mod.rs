@@ -66,6 +66,12 @@ pub(crate) struct Postgresql {
 }
 
 impl Postgresql {
+    /// Checks for writing, and that this week's references have a partition.
+    pub(crate) async fn check_with_references(&self) -> Result<(), Error> {
+        self.check(Access::Write).await?;
+        check::try_reference(&self.pool).await
+    }
+
     async fn writer(&self, method: &str) -> Result<Writer<'_>, Error> {
         let settings = self.query_options.get(method).map(Vec::as_slice).unwrap_or_default();
         Ok(Writer { session: self.pool.session(settings).await?, knowledge: &self.knowledge })

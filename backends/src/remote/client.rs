@@ -108,5 +108,5 @@ fn to_pem(certificates: &[X509]) -> Result<Vec<u8>, Error> {
 fn tls_error(error: impl std::error::Error + 'static) -> Error {
     Error::from_source(ErrorKind::Setup, &error)
         .context("cannot set up the HTTP client")
-        .with_remedy("check `cert` and `verify` under `session_kwargs`")
+        .with_remedy("Check `cert` and `verify` under `session_kwargs`.")
 }

@@ -8,8 +8,8 @@ use crate::error::printable;
 use crate::tls::Mismatch;
 use crate::{Error, ErrorKind, Reason};
 
-const FIX_THE_SERVER: &str = "read the RPC server's log, and mend its config, its schema or its rights";
-const FIX_THE_URL: &str = "check that `url` is the storage's RPC server, with the right scheme, port and path";
+const FIX_THE_SERVER: &str = "Read the RPC server's log, and mend its config, its schema or its rights.";
+const FIX_THE_URL: &str = "Check that `url` is the storage's RPC server, with the right scheme, port and path.";
 
 /// A failed call, and the Python exception behind it if the server sent one.
 #[derive(Debug)]
@@ -83,10 +83,10 @@ pub(super) fn in_transport(error: reqwest::Error) -> Failure {
     let text = Error::from_source(ErrorKind::Suspect, &error).to_string();
     let remedy = match Mismatch::in_error(&text) {
         Some(Mismatch::ServerUntrusted) => {
-            "set `session_kwargs.verify` to the PEM file of the authority that signed the server's certificate, \
-             and use a host name that the certificate lists"
+            "Set `session_kwargs.verify` to the PEM file of the authority that signed the server's certificate, \
+             and use a host name that the certificate lists."
         }
-        Some(Mismatch::ClientRejected) => "set `session_kwargs.cert` to a certificate that the server accepts",
+        Some(Mismatch::ClientRejected) => "Set `session_kwargs.cert` to a certificate that the server accepts.",
         Some(Mismatch::NotTls) => FIX_THE_URL,
         None if misdirected => FIX_THE_URL,
         None if text.contains("proxy authentication required") => "put the proxy's user and password in its URL",
@@ -130,11 +130,11 @@ fn sort(status: u16, class: &str, message: &str) -> (ErrorKind, Option<&'static 
         "ProgramLimitExceeded" if message.contains("index row") => ErrorKind::Refused,
         "ProgramLimitExceeded" => ErrorKind::Suspect,
         "NonRetryableException" if message.contains("object_references") => {
-            return setup("run `swh storage create-object-reference-partitions START END` with the server's config");
+            return setup("Run `swh storage create-object-reference-partitions START END` with the server's config.");
         }
         // A step in the server's pipeline does not take the call itself, whatever objects it holds.
         "TypeError" if message.contains("unexpected keyword argument") && !message.contains("__init__") => {
-            return setup("remove the step that the error names from the RPC server's config");
+            return setup("Remove the step that the error names from the RPC server's config.");
         }
         "InvalidRequest" if crate::cassandra::is_about_a_value(message) => ErrorKind::Refused,
         "InvalidRequest"
@@ -164,7 +164,7 @@ fn sort(status: u16, class: &str, message: &str) -> (ErrorKind, Option<&'static 
         | "DatetimeFieldOverflow" => ErrorKind::Refused,
         _ => match status {
             401 | 403 | 407 => {
-                return setup("check the user and password in `url` or `session_kwargs.auth`, and any `headers`");
+                return setup("Check the user and password in `url` or `session_kwargs.auth`, and any `headers`.");
             }
             413 => ErrorKind::Refused,
             429 | 503 => ErrorKind::Outage,

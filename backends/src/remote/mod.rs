@@ -70,7 +70,7 @@ impl Storage for Remote {
             Value::Bool(true) => Ok(()),
             _ => Err(Error::setup(
                 format!("the RPC server at {} fails its own check", self.client.url()),
-                "read the server's log: its schema version, its rights on the database or its objstorage is at fault",
+                "Read the server's log: its schema version, its rights on the database or its objstorage is at fault.",
             )),
         }
     }

@@ -55,6 +55,9 @@ pub(crate) enum Schemas {
     ReadOnly,
 }
 
+const MODES: [(&str, Schemas); 3] =
+    [("inactive", Schemas::Inactive), ("proxied", Schemas::Proxied), ("read-only", Schemas::ReadOnly)];
+
 impl fmt::Display for Link {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.source.alias, self.target.alias)
@@ -129,6 +132,7 @@ impl Link {
             format!("  topics: {}", self.topics),
             format!("  groups: {}", self.groups),
             format!("  merge: {}", self.merge),
+            format!("  schemas: {}", MODES.iter().find(|(_, mode)| *mode == self.schemas).map_or("", |(name, _)| name)),
         ]
     }
 
@@ -159,8 +163,7 @@ impl Link {
             },
             exclude: Patterns::default(),
         };
-        let modes = [("inactive", Schemas::Inactive), ("proxied", Schemas::Proxied), ("read-only", Schemas::ReadOnly)];
-        let schemas = keys.optional::<Setting>("schemas")?.map_or(Ok(Schemas::Inactive), |it| it.one_of(&modes))?;
+        let schemas = keys.optional::<Setting>("schemas")?.map_or(Ok(Schemas::Inactive), |it| it.one_of(&MODES))?;
         let merge = keys.or_default("merge")?;
         let subjects = keys.or_default("subjects")?;
         keys.finish().map(|()| Self { source, target, topics, groups, merge, schemas, subjects })

@@ -98,7 +98,11 @@ impl fmt::Display for Naming {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { include, exclude, transform: it, .. } = self;
         let Transform { remove_prefix, remove_suffix, add_prefix, add_suffix } = it;
-        write!(f, "{remove_prefix}<name>{remove_suffix} -> {add_prefix}<name>{add_suffix}, of {include} less {exclude}")
+        if include.is_empty() {
+            return f.write_str("none");
+        }
+        write!(f, "{remove_prefix}<name>{remove_suffix} -> {add_prefix}<name>{add_suffix}, for names in {include}")?;
+        if exclude.is_empty() { Ok(()) } else { write!(f, " but not in {exclude}") }
     }
 }
 

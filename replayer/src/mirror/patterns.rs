@@ -14,6 +14,10 @@ impl Patterns {
         self.0.iter().any(|pattern| pattern.is_match(name))
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(super) fn parse(list: &str) -> Result<Self, String> {
         split(list).into_iter().map(whole_name).collect::<Result<_, _>>().map(Self)
     }

@@ -53,6 +53,11 @@ impl Client {
         self.apicurio.is_some()
     }
 
+    /// Whether it answers as a registry, and takes our credentials.
+    pub(crate) async fn check(&self) -> anyhow::Result<()> {
+        self.get::<Vec<String>>(&["subjects"], &[]).await.map(drop)
+    }
+
     /// The subjects that are `wanted`, and those they refer to.
     pub(crate) async fn catalog(&self, wanted: impl Fn(&str) -> bool) -> anyhow::Result<Catalog> {
         let mut catalog = Catalog { compatibility: self.level(&["config"]).await?, ..Catalog::default() };

@@ -5,6 +5,8 @@ use serde::Serialize;
 
 use crate::telemetry::text::harmless;
 
+const MARGIN: &str = "        ";
+
 /// The effective settings of one section of the config, secrets hidden.
 #[derive(Serialize)]
 pub(super) struct Settings {
@@ -47,20 +49,49 @@ impl Finding {
         Self { remedy: Some(remedy.to_owned()), ..self }
     }
 
-    pub(super) fn render(&self) -> String {
+    pub(super) fn render(&self, width: usize) -> String {
         let verdict = match self.verdict {
             Verdict::Ok => "ok",
             Verdict::Warning => "warning",
             Verdict::Problem => "PROBLEM",
         };
-        let remedy = self.remedy.iter().flat_map(|it| it.lines()).map(|line| format!("{:8}{}\n", "", harmless(line)));
-        format!("{verdict:8}{}: {}\n{}", self.subject, harmless(&self.detail), remedy.collect::<String>())
+        let remedy = self.remedy.iter().flat_map(|it| it.lines()).map(|line| {
+            // An indented line is a command, which must stay whole to be copied.
+            wrapped(MARGIN, line, if line.starts_with(' ') { usize::MAX } else { width })
+        });
+        let heading = format!("{verdict:8}{}: ", self.subject);
+        wrapped(&heading, &self.detail, width) + &remedy.collect::<String>()
     }
 }
 
 impl Settings {
-    pub(super) fn render(&self) -> String {
-        let lines = self.lines.iter().map(|line| format!("  {}\n", harmless(line)));
+    pub(super) fn render(&self, width: usize) -> String {
+        let lines = self.lines.iter().map(|line| wrapped("  ", line, width));
         format!("{}\n{}\n", self.section, lines.collect::<String>())
+    }
+}
+
+fn wrapped(heading: &str, text: &str, width: usize) -> String {
+    let options = textwrap::Options::new(width).initial_indent(heading).subsequent_indent(MARGIN);
+    let whole_words = options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::fill(&harmless(text), whole_words) + "\n"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn prose_is_wrapped_between_words_and_commands_stay_whole() {
+        let finding = Finding::new("db", Verdict::Problem, "it is read-only just now")
+            .with_remedy("As its owner, please run this:\n  GRANT INSERT ON everything TO somebody;");
+        let lines = [
+            "PROBLEM db: it is",
+            "        read-only just now",
+            "        As its owner,",
+            "        please run this:",
+            "          GRANT INSERT ON everything TO somebody;",
+        ];
+        assert_eq!(Vec::from_iter(finding.render(26).lines()), lines);
     }
 }

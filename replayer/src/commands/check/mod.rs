@@ -42,8 +42,9 @@ pub(super) async fn run(common: &Common, options: &Options) -> anyhow::Result<()
         findings.push(Finding::new("config", Verdict::Ok, "every key is understood"));
     }
     let settings = sections.settings();
+    let width = console::Term::stdout().size_checked().map_or(usize::MAX, |(_, columns)| columns.into());
     if !options.json {
-        say(&settings.iter().map(Settings::render).collect::<String>())?;
+        say(&settings.iter().map(|section| section.render(width)).collect::<String>())?;
     }
     if !options.offline {
         findings.extend(sections.try_servers().await?);
@@ -53,7 +54,7 @@ pub(super) async fn run(common: &Common, options: &Options) -> anyhow::Result<()
     if options.json {
         say(&format!("{}\n", serde_json::json!({"problems": problems, "findings": findings, "settings": settings})))?;
     } else {
-        say(&findings.iter().map(Finding::render).collect::<String>())?;
+        say(&findings.iter().map(|finding| finding.render(width)).collect::<String>())?;
     }
     let verdict = format!("found {}", plural(problems, "problem"));
     match problems {
@@ -113,13 +114,15 @@ impl Sections {
         let for_journal = replayer.clone().unwrap_or_default();
         let memory_limit = for_journal.memory_limit;
         let try_link = |link| blocking(move || Ok(links::try_out(link, memory_limit)));
-        let (journal, storage, redis, links) = tokio::join!(
+        let links = links.unwrap_or_default();
+        let (journal, storage, redis, registries, links) = tokio::join!(
             blocking(move || Ok(journal.map(|journal| servers::journal(&journal, &for_journal)))),
             OptionFuture::from(storage.as_ref().map(servers::storage)),
             OptionFuture::from(replayer.as_ref().filter(|_| replays).map(servers::redis)),
-            try_join_all(links.into_iter().flatten().map(try_link)),
+            links::try_registries(&links),
+            try_join_all(links.iter().cloned().map(try_link)),
         );
-        Ok(journal?.into_iter().chain(storage).chain(links?).flatten().chain(redis).collect())
+        Ok(journal?.into_iter().chain(storage).chain(links?).flatten().chain(registries).chain(redis).collect())
     }
 }
 

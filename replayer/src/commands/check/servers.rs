@@ -15,7 +15,7 @@ use crate::kafka::{Cluster, Group};
 use crate::telemetry::text::{count, plural};
 
 /// Just above the clients' own limits for connecting, whose errors say more.
-const DEADLINE: Duration = Duration::from_secs(12);
+pub(super) const DEADLINE: Duration = Duration::from_secs(12);
 
 pub(super) async fn storage(config: &StorageConfig) -> Vec<Finding> {
     let trials = config.trials().into_iter().map(async |(subject, trial)| Finding::of(subject, in_time(trial).await));

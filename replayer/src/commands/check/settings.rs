@@ -7,7 +7,7 @@ use replay_backends::StorageConfig;
 use replay_model::ObjectType;
 
 use super::findings::Settings;
-use crate::config::{JournalConfig, JournalSource, ReplayerConfig};
+use crate::config::{Affixes, JournalConfig, JournalSource, ReplayerConfig};
 use crate::engine::RateLimit;
 use crate::journal::kafka::consumer_properties;
 
@@ -52,7 +52,9 @@ pub(super) fn of_replayer(replayer: &ReplayerConfig, concurrency: Option<usize>,
     lines.extend(concurrency.map(|batches| line("concurrency", batches)));
     lines.extend(check_ids.map(|check_ids| line("validate", check_ids)));
     let copies: Vec<_> = replayer.copies.iter().map(|copy| format!("{}<topic>{}", copy.prefix, copy.suffix)).collect();
-    lines.push(line("copies", copies.join(", ")));
+    if replayer.copies != [Affixes::default()] {
+        lines.push(line("copies", copies.join(", ")));
+    }
     lines.extend(replayer.storm.as_ref().map(|spout| line("storm", spout)));
     Settings { section: "replayer", lines }
 }

@@ -83,8 +83,11 @@ async fn watch(mut print_next: impl AsyncFnMut() -> anyhow::Result<()>) -> anyho
 fn print(shown: &str, options: &Options) -> io::Result<()> {
     let (terminal, replaces_the_last) = (Term::stdout(), options.watch && !options.json);
     if replaces_the_last && terminal.is_term() {
-        terminal.clear_screen()?;
+        // Line by line, as clearing the screen would push each frame into the scrollback.
+        terminal.move_cursor_to(0, 0)?;
+        shown.lines().try_for_each(|line| terminal.clear_line().and_then(|()| terminal.write_line(line)))?;
+        return terminal.clear_to_end_of_screen();
     }
-    let gap = if replaces_the_last && !terminal.is_term() { "\n" } else { "" };
+    let gap = if replaces_the_last { "\n" } else { "" };
     writeln!(io::stdout(), "{shown}{gap}")
 }

@@ -60,8 +60,9 @@ impl KafkaJournal {
             OnEof::Stop => Some(cluster.insist(&outages, |cluster| cluster.ends(&subscription.partitions))?),
             OnEof::Continue | OnEof::Restart => None,
         };
-        let (topics, group) = (subscription.topics.len(), &config.group_id);
-        tracing::info!("reading {topics} topics under {} as a member of the group {group}", config.prefix);
+        let (topics, group) =
+            (crate::telemetry::text::plural(subscription.topics.len() as u64, "topic"), &config.group_id);
+        tracing::info!("reading {topics} under {} as a member of the group {group}", config.prefix);
 
         let (sender, events) = mpsc::unbounded_channel();
         let shared = Arc::new(Shared::new(config, subscription, cluster, outages, statsd, sender));

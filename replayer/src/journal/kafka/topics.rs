@@ -74,7 +74,8 @@ impl Wanted {
         };
         let all: Vec<Topic> = ObjectType::ALL.into_iter().filter_map(topic_of).collect();
         if all.is_empty() {
-            return Err(missing(&["<type>"], "`journal_client.prefix`"));
+            let copies = if *copy == Affixes::default() { "" } else { " and `replayer.copies`" };
+            return Err(missing(&["<type>"], &format!("`journal_client.prefix`{copies}")));
         }
         if self.types.is_empty() {
             return Ok(all);
