@@ -63,7 +63,7 @@ def test_members_come_and_go_every_two_seconds(protocol, servers, own, postgresq
         for _ in range(20):
             journal.publish(next(messages) for _ in range(20))
             time.sleep(0.1)
-        workers[-3].wait_for_output("reading 1 topics")
+        workers[-3].wait_for_output("reading 1 topic ")
         workers[-3].signal(signal.SIGTERM)
     workers[-1].wait_until(lambda: journal.lag() == 0, "lag 0")
     for worker in workers:
