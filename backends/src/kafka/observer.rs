@@ -1,6 +1,7 @@
 //! Listens to a librdkafka client, which reports most trouble aside from the call that suffers from it.
 
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
@@ -8,6 +9,10 @@ use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
 use crate::{Error, ErrorKind, lock};
+
+const DRAIN_STEP: Duration = Duration::from_millis(1);
+/// With its `debug` property set, a client may never fall silent.
+const LONGEST_DRAIN: Duration = Duration::from_secs(1);
 
 /// A client context that logs, and remembers what went wrong. It hears nothing unless the client is polled.
 ///
@@ -20,12 +25,26 @@ struct Heard {
     setup: Option<Error>,
     outage_reason: Option<String>,
     last_reason: String,
+    log_lines: u64,
 }
 
 impl Observer {
     /// Fails once the client has met something that waiting will not mend.
     pub fn check(&self) -> Result<(), Error> {
         lock(&self.0).setup.clone().map_or(Ok(()), Err)
+    }
+
+    /// Polls until all that has piled up is heard. Log lines come before errors, and a poll that spends its time on
+    /// them returns nothing, as if the queue were empty.
+    pub fn drain<T>(&self, mut poll: impl FnMut(Duration) -> Option<T>) {
+        let deadline = Instant::now() + LONGEST_DRAIN;
+        let log_lines = || lock(&self.0).log_lines;
+        while Instant::now() < deadline {
+            let before = log_lines();
+            if poll(DRAIN_STEP).is_none() && log_lines() == before {
+                return;
+            }
+        }
     }
 
     /// librdkafka's words for its latest error, of whatever kind.
@@ -50,6 +69,7 @@ impl Observer {
 impl ClientContext for Observer {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         use RDKafkaLogLevel::{Debug, Info, Notice};
+        lock(&self.0).log_lines += 1;
         match level {
             // `FAIL` repeats what `error` is told; `CONFWARN` objects to one config serving several kinds of client.
             _ if matches!(facility, "FAIL" | "CONFWARN") => tracing::debug!(target: "librdkafka", "{message}"),
@@ -144,6 +164,21 @@ fn remedy(code: Code, reason: &str) -> Option<&'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_error_behind_many_log_lines_is_heard() {
+        let (observer, mut polls) = (Observer::default(), 0);
+        observer.drain(|_| {
+            polls += 1;
+            match polls {
+                ..100 => observer.log(RDKafkaLogLevel::Error, "FAIL", "SSL handshake failed"),
+                100 => observer.error(KafkaError::Global(Code::SSL), "certificate verify failed"),
+                _ => {}
+            }
+            (polls == 100).then_some(())
+        });
+        assert_eq!((polls, observer.check().map_err(|error| error.kind())), (101, Err(ErrorKind::Setup)));
+    }
 
     #[test]
     fn only_what_waiting_cannot_mend_has_a_remedy() {

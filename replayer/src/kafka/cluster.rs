@@ -176,8 +176,7 @@ impl Cluster {
     ) -> Result<T, Error> {
         let seconds = self.timeout_seconds.load(Ordering::Relaxed);
         let result = call(client, Duration::from_secs(seconds));
-        // The client's log and errors pile up until it is polled. A poll of no time would serve only one of them.
-        while client.poll(Duration::from_millis(1)).is_some() {}
+        client.context().drain(|wait| client.poll(wait));
         result.map_err(|error| {
             self.timeout_seconds.store((seconds * 2).min(LONGEST_TIMEOUT_SECONDS), Ordering::Relaxed);
             self.explain(client, &error)

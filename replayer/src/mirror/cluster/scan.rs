@@ -66,7 +66,7 @@ fn read(
     mut visit: impl FnMut(&BorrowedMessage<'_>) -> ControlFlow<()>,
 ) -> KafkaResult<()> {
     // Errors from the time when it was idle.
-    while scanner.poll(Duration::ZERO).is_some() {}
+    scanner.context().drain(|wait| scanner.poll(wait));
     scanner.assign(&native_list([(partition, Offset::Offset(offsets.start))])?)?;
     loop {
         match scanner.poll(LONGEST_SILENCE) {

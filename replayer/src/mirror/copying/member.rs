@@ -44,9 +44,9 @@ impl Member {
 
     /// Takes part in any rebalance, and gives what the worker holds afterwards.
     pub(super) fn assignment(&self, wait: Duration) -> Result<Option<Arc<Assignment>>, Error> {
-        // A poll of no time would serve only one line of the client's log.
-        while self.0.poll(wait.max(Duration::from_millis(1))).is_some() {}
         let listener = self.0.context();
+        self.0.poll(wait);
+        listener.observer.drain(|wait| self.0.poll(wait));
         listener.observer.check()?;
         Ok(lock(&listener.assignment).clone())
     }
