@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Context;
 use futures::future::join_all;
 use replay_backends::Error;
 
 use super::findings::{Finding, Settings, Verdict};
-use super::servers::DEADLINE;
+use super::servers::in_time;
 use crate::mirror::{Inspector, Link, Outcome};
 use crate::schemas::Client;
 use crate::telemetry::text::plural;
@@ -21,9 +20,7 @@ pub(super) async fn try_registries(links: &[Link]) -> Vec<Finding> {
     let sites = links.iter().flat_map(|link| [&link.source, &link.target]);
     let registries: BTreeMap<_, _> = sites.filter_map(|site| Some((&site.alias, site.registry.as_ref()?))).collect();
     let trials = registries.into_iter().map(async |(alias, registry)| {
-        let answer =
-            async { tokio::time::timeout(DEADLINE, Client::new(registry)?.check()).await.context("no answer")? };
-        match answer.await {
+        match in_time(async { Client::new(registry)?.check().await }).await {
             Ok(()) => Finding::new("registry", Verdict::Ok, format!("{alias}: its subjects can be listed")),
             Err(error) => Finding::new("registry", Verdict::Warning, format!("{alias}: {error:#}"))
                 .with_remedy("The `schemas` commands need it. Check the cluster's `registry`, and that it is up."),

@@ -15,7 +15,7 @@ use crate::kafka::{Cluster, Group};
 use crate::telemetry::text::{count, plural};
 
 /// Just above the clients' own limits for connecting, whose errors say more.
-pub(super) const DEADLINE: Duration = Duration::from_secs(12);
+const DEADLINE: Duration = Duration::from_secs(12);
 
 pub(super) async fn storage(config: &StorageConfig) -> Vec<Finding> {
     let trials = config.trials().into_iter().map(async |(subject, trial)| Finding::of(subject, in_time(trial).await));
@@ -30,8 +30,8 @@ pub(super) async fn redis(replayer: &ReplayerConfig) -> Finding {
     Finding::of("Redis", in_time(Redis::new(config.clone()).check()).await.map(|()| "records can be written"))
 }
 
-async fn in_time<T>(trial: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-    let silent = |_| Err(Error::new(ErrorKind::Outage, format!("no answer in {} s", DEADLINE.as_secs())));
+pub(super) async fn in_time<T, E: From<Error>>(trial: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+    let silent = |_| Err(Error::new(ErrorKind::Outage, format!("no answer in {} s", DEADLINE.as_secs())).into());
     tokio::time::timeout(DEADLINE, trial).await.unwrap_or_else(silent)
 }
 

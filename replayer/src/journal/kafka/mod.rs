@@ -27,6 +27,7 @@ use super::{Event, Journal, Request};
 use crate::config::{KafkaConfig, OnEof};
 use crate::kafka::Cluster;
 use crate::telemetry::Statsd;
+use crate::telemetry::text::plural;
 use member::Member;
 use shared::Shared;
 
@@ -60,8 +61,7 @@ impl KafkaJournal {
             OnEof::Stop => Some(cluster.insist(&outages, |cluster| cluster.ends(&subscription.partitions))?),
             OnEof::Continue | OnEof::Restart => None,
         };
-        let (topics, group) =
-            (crate::telemetry::text::plural(subscription.topics.len() as u64, "topic"), &config.group_id);
+        let (topics, group) = (plural(subscription.topics.len() as u64, "topic"), &config.group_id);
         tracing::info!("reading {topics} under {} as a member of the group {group}", config.prefix);
 
         let (sender, events) = mpsc::unbounded_channel();
