@@ -74,6 +74,26 @@ def test_retry_waits_for_the_storage_and_keeps_what_it_refuses(postgresql, redis
     assert client.keys() == [b"2026-01-01T00:00:01+00:00/origin"]
 
 
+def test_retry_does_not_count_a_record_that_is_gone_already(postgresql, redis, replay, job):
+    """As when a scan gives its key twice."""
+    keys = [f"2026-01-01T00:00:0{n}+00:00/origin" for n in range(2)]
+    client = redis.client()
+    client.mset({key: yaml.dump({"obj": {"url": f"https://example.org/{n}"}}) for n, key in enumerate(keys)})
+    config = job(postgresql.config(), [], replayer=redis.reporter())
+    with postgresql.connect() as connection, connection.transaction():
+        connection.execute("LOCK TABLE origin")
+        process = replay.start(config, "errors", "retry", "--json")
+        waiting = (
+            "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
+        )
+        process.wait_until(lambda: postgresql.query(waiting), "its write")
+        client.delete(keys[0])
+
+    process.wait()
+
+    assert (json.loads(process.stdout)["stored"], client.keys()) == (1, [])
+
+
 def test_filters_choose_records_and_other_keys_are_left_alone(redis, replay):
     origin = as_message(Origin("https://example.org/\x1b[2J"))
     traceback = ["Traceback (most recent call last):\n", "swh.storage.exc.HashCollision: \x1b[2J\n"]

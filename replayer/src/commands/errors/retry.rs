@@ -114,8 +114,9 @@ impl Handler for Retrier {
             self.leave(&keys[*index].take().unwrap_or_default(), batch.object_type, failure);
         }
         let stored: Vec<String> = keys.into_iter().flatten().collect();
-        self.redis.delete(&stored).await?;
-        self.tally.row(batch.object_type.name()).wrote(stored.len(), 0, started.elapsed());
+        // By Redis's count, as a scan may give a key twice.
+        let deleted = self.redis.delete(&stored).await?;
+        self.tally.row(batch.object_type.name()).wrote(deleted as usize, 0, started.elapsed());
         Ok(())
     }
 }
