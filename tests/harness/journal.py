@@ -1,7 +1,7 @@
 """Topics under a prefix of their own on a real Kafka, and what a group has committed there."""
 
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
@@ -16,6 +16,7 @@ from .waiting import DEADLINE, wait_until
 SASL_USER = "replay"
 SASL_PASSWORD = "replay-secret"
 LARGEST_MESSAGE = 100 << 20
+BROKERS_DEFAULT = -1
 COORDINATOR_NOT_READY = (
     KafkaError._TIMED_OUT,
     KafkaError._TRANSPORT,
@@ -29,11 +30,18 @@ Offsets = dict[tuple[str, int], int]
 
 
 class Journal:
-    """Publishing creates the topics that are missing, each with `partitions` partitions."""
+    """Publishing creates the topics that are missing, each with `partitions` partitions.
 
-    def __init__(self, servers: Servers, partitions: int = 1, server: str = "kafka", **producer: Any) -> None:
+    On three brokers, `server` is `BROKERS`, and each partition has three replicas.
+    """
+
+    def __init__(
+        self, servers: Servers, partitions: int = 1, server: str | Sequence[str] = "kafka", **producer: Any
+    ) -> None:
         self.servers = servers
-        self.broker = servers.address(server)
+        names = [server] if isinstance(server, str) else server
+        servers.ensure(*names)
+        self.broker = ",".join(map(servers.address, names))
         self.partitions = partitions
         self.prefix = f"test-{uuid.uuid4().hex[:12]}.objects"
         self.group = f"{self.prefix}.group"
@@ -48,7 +56,7 @@ class Journal:
         """A `journal_client` block that checks ids and stops at the end. A None removes its key."""
         block = {
             "cls": "kafka",
-            "brokers": [self.broker],
+            "brokers": self.broker.split(","),
             "prefix": self.prefix,
             "group_id": self.group,
             "privileged": True,
@@ -79,7 +87,7 @@ class Journal:
         topics = {self.topic(object_type, privileged) for object_type in object_types} - self._created
         if not topics:
             return
-        new = [NewTopic(topic, self.partitions, 1, config=config or {}) for topic in topics]
+        new = [NewTopic(topic, self.partitions, BROKERS_DEFAULT, config=config or {}) for topic in topics]
         for creation in self.admin.create_topics(new).values():
             creation.result()
         self._created |= topics

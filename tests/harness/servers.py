@@ -50,9 +50,7 @@ class Servers:
 
     def port(self, name: str) -> int:
         """Starts the server at first use. `kafka_secure` is Kafka's SASL_SSL listener."""
-        server = name.removesuffix("_secure")
-        if server not in self._started:
-            self.up(server)
+        self.ensure(name.removesuffix("_secure"))
         return int(self._variables[f"{name.upper()}_PORT"])
 
     def address(self, name: str) -> str:
@@ -61,6 +59,11 @@ class Servers:
     def pids(self, name: str) -> list[int]:
         """The server's main process, then its children."""
         return [int(pid) for pid in self.services("pids", name).split()]
+
+    def ensure(self, *names: str) -> None:
+        """Starts, together, those that were never started. One that a test stopped stays down."""
+        if new := [name for name in names if name not in self._started]:
+            self.up(*new)
 
     def up(self, *names: str) -> None:
         self.services("up", *names)
@@ -71,6 +74,12 @@ class Servers:
 
     def kill(self, *names: str) -> None:
         self._disturb("kill", names)
+
+    def wipe(self, *names: str) -> None:
+        self._disturb("wipe", names)
+
+    def promote(self, name: str) -> None:
+        self._disturb("promote", (name,))
 
     def stall(self, *names: str) -> None:
         self._disturb("stall", names)

@@ -35,6 +35,10 @@ class Storage(ABC):
         """The block with which the reference reads."""
         return self.config()
 
+    def rpc_server_config(self) -> Config:
+        """The block with which an RPC server in front of it writes."""
+        return self.reference_config()
+
     @cached_property
     def reference(self) -> Any:
         """The reference's own client."""

@@ -1,5 +1,6 @@
 """A keyspace that the reference made. Making one is slow, so tests take turns at a few and empty them."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -24,6 +25,8 @@ class Cassandra(Storage):
 
     schema = Schema.CASSANDRA
     server = "cassandra"
+    hosts: Sequence[str] = (HOST,)
+    consistency = "ONE"
 
     def __init__(self, servers: Servers, references: bool = True) -> None:
         super().__init__()
@@ -34,7 +37,7 @@ class Cassandra(Storage):
     def config(self, port: int | None = None, **settings: Any) -> Config:
         return {
             "cls": "cassandra",
-            "hosts": [HOST],
+            "hosts": list(self.hosts),
             "port": port or self.port,
             "keyspace": self.keyspace,
             "auth_provider": login(),
@@ -53,7 +56,7 @@ class Cassandra(Storage):
         self.keyspace = f"replay_test_{self._cleanup.enter_context(lease(self.servers.folder, 'keyspace'))}"
         self._runner = wait_until(self._connect, "Cassandra to accept its superuser", interval=0.5)
         self._cleanup.callback(self._disconnect)
-        create_keyspace(self._runner)
+        self._create_keyspace()
         tables = self.query(
             "SELECT table_name FROM system_schema.tables WHERE keyspace_name = %s", self.keyspace
         )
@@ -66,9 +69,19 @@ class Cassandra(Storage):
         if self._references:
             self._create_references_partitions()
 
+    def _create_keyspace(self) -> None:
+        create_keyspace(self._runner)
+
     def _connect(self) -> CqlRunner | None:
         with suppress(NoHostAvailable):  # the port opens a moment before the superuser exists
-            return CqlRunner([HOST], self.keyspace, self.port, "ONE", login(), register_user_types=False)
+            return CqlRunner(
+                list(self.hosts),
+                self.keyspace,
+                self.port,
+                self.consistency,
+                login(),
+                register_user_types=False,
+            )
         return None
 
     def _disconnect(self) -> None:

@@ -62,7 +62,7 @@ class Remote(Storage):
         file = Path(
             self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="replay-rpc-")), "server.yml"
         )
-        backend = self.backend.reference_config()
+        backend = self.backend.rpc_server_config()
         file.write_text(
             yaml.safe_dump({"storage": pipeline(*self._layers, backend) if self._layers else backend})
         )
