@@ -1,11 +1,14 @@
-//! What every Kafka client of the program shares: its settings, its log, and how it tells an outage from a wrong set-up.
+//! What every Kafka client of the program shares: its settings, its login, its log, and how it tells an outage from a wrong set-up.
 
+mod client;
 mod destination;
 mod observer;
+mod oidc;
 mod properties;
 mod publisher;
 
+pub use client::Client;
 pub use destination::{Destination, Outgoing};
-pub use observer::{Observer, client_error};
+pub use observer::{Observed, Observer, client_error};
 pub use properties::Properties;
 pub use publisher::Publisher;

@@ -8,11 +8,14 @@ use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
+use super::oidc::Tokens;
 use crate::{Error, ErrorKind, lock};
 
 const DRAIN_STEP: Duration = Duration::from_millis(1);
 /// With its `debug` property set, a client may never fall silent.
 const LONGEST_DRAIN: Duration = Duration::from_secs(1);
+const TOKEN_REFUSED: &str = "The brokers refuse the token. Check `sasl.oauthbearer.scope` and `sasl.oauthbearer.extensions`, \
+                             and that the brokers trust its issuer and audience and offer OAUTHBEARER.";
 
 /// A client context that logs, and remembers what went wrong. It hears nothing unless the client is polled.
 ///
@@ -26,12 +29,39 @@ struct Heard {
     outage_reason: Option<String>,
     last_reason: String,
     log_lines: u64,
+    /// If the client logs in with OIDC.
+    tokens: Option<Arc<Tokens>>,
+}
+
+impl Heard {
+    fn token_problem(&self, kind: ErrorKind) -> Option<Error> {
+        self.tokens.as_ref()?.problem().filter(|problem| problem.kind() == kind)
+    }
+
+    fn setup_error(&self) -> Option<Error> {
+        self.token_problem(ErrorKind::Setup).or_else(|| self.setup.clone())
+    }
+}
+
+/// A client context that has an [`Observer`].
+pub trait Observed: ClientContext {
+    fn observer(&self) -> &Observer;
+}
+
+impl Observed for Observer {
+    fn observer(&self) -> &Observer {
+        self
+    }
 }
 
 impl Observer {
     /// Fails once the client has met something that waiting will not mend.
     pub fn check(&self) -> Result<(), Error> {
-        lock(&self.0).setup.clone().map_or(Ok(()), Err)
+        lock(&self.0).setup_error().map_or(Ok(()), Err)
+    }
+
+    pub(super) fn watch(&self, tokens: Arc<Tokens>) {
+        lock(&self.0).tokens = Some(tokens);
     }
 
     /// Polls until all that has piled up is heard. Log lines come before errors, and a poll that spends its time on
@@ -55,9 +85,16 @@ impl Observer {
     /// Sorts the error of a call. A call to a broker that refuses us only times out, so what was heard comes first.
     pub fn explain(&self, error: &KafkaError) -> Error {
         let heard = lock(&self.0);
-        let own = client_error(error);
-        match (&heard.setup, &heard.outage_reason) {
-            (Some(setup), _) => setup.clone(),
+        let own = match error.rdkafka_error_code() {
+            // Whether a refused token is the set-up's fault was judged when it was heard.
+            Some(code) if heard.tokens.is_some() && is_about_login(code) => {
+                Error::new(ErrorKind::Outage, code.to_string())
+            }
+            _ => client_error(error),
+        };
+        let no_token = heard.token_problem(ErrorKind::Outage).filter(|_| own.kind() == ErrorKind::Outage);
+        match (heard.setup_error().or(no_token), &heard.outage_reason) {
+            (Some(cause), _) => cause,
             (None, Some(reason)) if own.kind() == ErrorKind::Outage => {
                 Error::new(ErrorKind::Outage, reason).context(own.to_string())
             }
@@ -83,7 +120,11 @@ impl ClientContext for Observer {
         let Some(code) = error.rdkafka_error_code().filter(|code| *code != Code::PartitionEOF) else { return };
         tracing::debug!(target: "librdkafka", "{code}: {reason}");
         let mut heard = lock(&self.0);
-        if let Some(remedy) = remedy(code, reason) {
+        let remedy = match (remedy(code, reason), &heard.tokens) {
+            (Some(_), Some(tokens)) if is_about_login(code) => tokens.refused().then_some(TOKEN_REFUSED),
+            (remedy, _) => remedy,
+        };
+        if let Some(remedy) = remedy {
             heard.setup.get_or_insert_with(|| Error::setup(reason, remedy).context("Kafka"));
         } else if code != Code::AllBrokersDown {
             heard.outage_reason = Some(reason.to_owned());
@@ -110,6 +151,12 @@ macro_rules! observed_context {
 
             fn stats_raw(&self, _: &[u8]) {}
         }
+
+        impl $crate::kafka::Observed for $context {
+            fn observer(&self) -> &$crate::kafka::Observer {
+                &self.observer
+            }
+        }
     };
 }
 
@@ -130,6 +177,10 @@ pub fn client_error(error: &KafkaError) -> Error {
         },
         (_, None) => Error::new(ErrorKind::Outage, error.to_string()),
     }
+}
+
+fn is_about_login(code: Code) -> bool {
+    matches!(code, Code::Authentication | Code::SaslAuthenticationFailed)
 }
 
 /// What the operator must do, if waiting will not help.

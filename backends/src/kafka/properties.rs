@@ -8,6 +8,7 @@ use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaConfRes;
 
+use super::oidc::{self, Login};
 use crate::settings::{ConfigError, Node, Section, Setting, nearest};
 
 const BROKERS: &str = "bootstrap.servers";
@@ -40,13 +41,23 @@ impl Properties {
     /// Takes every key that is left in `keys`. Null values count as absent.
     pub fn take_rest(&mut self, keys: &mut Section) -> Result<(), ConfigError> {
         for (name, setting) in keys.take_rest() {
-            if *setting.node() != Node::Null {
+            if *setting.node() == Node::Null {
+                continue;
+            }
+            if let Some(name) = oidc::own_name(&name) {
+                self.set(name, setting.read::<String>()?);
+            } else {
                 let value = spelled_for_librdkafka(&name, &setting)?;
                 try_out(&name, &value, keys.known_keys()).map_err(|problem| setting.error(problem))?;
                 self.set(&name, value);
             }
         }
         Ok(())
+    }
+
+    /// Checks the properties that must fit together, once all are taken. Errors name them as keys of `keys`.
+    pub fn check_login(&self, keys: &Section) -> Result<(), ConfigError> {
+        Login::read(self).map(drop).map_err(|(name, problem)| keys.error(name, problem))
     }
 
     /// Takes the required key `brokers`, a list or one text.
@@ -91,11 +102,15 @@ impl Properties {
 
     /// Each name and value, secrets hidden.
     pub fn shown(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), if is_secret(name) { "***" } else { value.as_str() }))
+        let is_hidden =
+            |name: &str, value: &str| is_secret(name) || (name.ends_with(".url") && value.contains(['@', '?']));
+        self.0.iter().map(move |(name, value)| (name.as_str(), if is_hidden(name, value) { "***" } else { value }))
     }
 
+    /// Leaves out the OIDC login, which only a [`Client`](super::Client) gets.
     pub fn client_config(&self) -> ClientConfig {
-        let mut config: ClientConfig = self.0.clone().into_iter().collect();
+        let mut config: ClientConfig =
+            self.0.clone().into_iter().filter(|(name, _)| oidc::own_name(name).is_none()).collect();
         // The bundled OpenSSL does not know where the system keeps its certificates.
         if self.get("ssl.ca.location").or(self.get("ssl.ca.pem")).is_none() {
             let from_environment = std::env::var("SSL_CERT_FILE").ok().filter(|path| !path.is_empty());
@@ -138,7 +153,7 @@ fn try_out(name: &str, value: &str, own_keys: &[&'static str]) -> Result<(), Str
     match ClientConfig::new().set(name, value).create_native_config() {
         Ok(_) => Ok(()),
         Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)) => {
-            Err(match nearest(name, own_keys.iter().chain(COMMON_NAMES).copied()) {
+            Err(match nearest(name, own_keys.iter().chain(COMMON_NAMES).chain(oidc::NAMES).copied()) {
                 Some(meant) => format!("unknown key; did you mean `{meant}`?"),
                 None => "unknown key, and no librdkafka property either; remove it".to_owned(),
             })
@@ -164,6 +179,18 @@ mod tests {
         let properties = read("{check.crcs: yes, socket.timeout.ms: 10_000, sasl.password: yes, acks: all}").unwrap();
         assert_eq!(properties.get("sasl.password"), Some("yes"));
         assert_eq!(properties.to_string(), "acks=all check.crcs=true sasl.password=*** socket.timeout.ms=10000");
+    }
+
+    #[test]
+    fn the_oidc_login_is_hidden_and_kept_from_librdkafka() {
+        let properties = read(
+            "{sasl.oauthbearer.method: oidc, sasl.oauthbearer.client.credentials.client.secret: 1_0, https.ca.location: a,
+              sasl.oauthbearer.token.endpoint.url: 'https://127.0.0.1/?key=1_0'}",
+        );
+        let properties = properties.unwrap();
+        assert_eq!(properties.get("sasl.oauthbearer.client.secret"), Some("1_0"));
+        assert!(!properties.to_string().contains("1_0"));
+        properties.client_config().create_native_config().unwrap();
     }
 
     #[test]

@@ -1,12 +1,13 @@
 //! Sends objects to a journal, and waits for the brokers to acknowledge them.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::try_join_all;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer};
 
-use super::{Destination, Observer, Outgoing, client_error};
+use super::{Client, Destination, Observer, Outgoing};
 use crate::{Entry, Error, ErrorKind, Reason, Refusal};
 
 /// How often a waiting call looks whether the brokers have turned us away, or the queue has room again.
@@ -16,7 +17,7 @@ const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
 /// A Kafka producer of objects. Calls may run concurrently.
 pub struct Publisher {
     destination: Destination,
-    producer: FutureProducer<Observer>,
+    producer: Arc<Client<FutureProducer<Observer>>>,
     /// `FutureProducer` does not give its context back.
     observer: Observer,
 }
@@ -25,8 +26,7 @@ impl Publisher {
     /// Starts to connect, in the background.
     pub fn new(destination: Destination) -> Result<Self, Error> {
         let observer = Observer::default();
-        let config = destination.producer_properties().client_config();
-        let producer = config.create_with_context(observer.clone()).map_err(|error| client_error(&error))?;
+        let producer = Arc::new(Client::new(&destination.producer_properties(), observer.clone())?);
         Ok(Self { destination, producer, observer })
     }
 

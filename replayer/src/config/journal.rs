@@ -88,6 +88,7 @@ impl KafkaConfig {
         let mut properties = Properties::default();
         properties.take_rest(keys)?;
         properties.take_rest(&mut consumer_settings)?;
+        properties.check_login(keys)?;
         properties.set_brokers(&brokers);
         let prefix = prefix.unwrap_or_else(|| "swh.journal.objects".to_owned());
         Ok(Self { properties, group_id, prefix, on_eof, start_at, create_topics, storm: None })

@@ -10,7 +10,7 @@ use rdkafka::Offset;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
-use replay_backends::kafka::{Observer, Properties, client_error};
+use replay_backends::kafka::{Client, Observer, Properties};
 use replay_backends::{Error, ErrorKind, Outages};
 
 use super::{Offsets, Partition, native_list, offsets_of};
@@ -20,21 +20,24 @@ const FIRST_TIMEOUT_SECONDS: u64 = 2;
 const LONGEST_TIMEOUT_SECONDS: u64 = 16;
 
 /// A consumer that never joins `group`, never commits by itself, and never resets an offset.
-pub(crate) fn outsider(properties: &Properties, group: &str) -> Result<BaseConsumer<Observer>, Error> {
-    let mut config = properties.client_config();
-    config.remove("group.instance.id").remove("topic.auto.offset.reset");
-    config.set("group.id", group).set("enable.auto.commit", "false").set("auto.offset.reset", "error");
-    config.create_with_context(Observer::default()).map_err(|error| client_error(&error))
+pub(crate) fn outsider(properties: &Properties, group: &str) -> Result<Client<BaseConsumer<Observer>>, Error> {
+    let mut properties = properties.clone();
+    properties.remove("group.instance.id");
+    properties.remove("topic.auto.offset.reset");
+    properties.set("group.id", group);
+    properties.set("enable.auto.commit", false);
+    properties.set("auto.offset.reset", "error");
+    Client::new(&properties, Observer::default())
 }
 
 /// Each call is one attempt, and fails with an outage or a set-up error. See [`Cluster::insist`].
 pub(crate) struct Cluster {
-    client: BaseConsumer<Observer>,
+    client: Client<BaseConsumer<Observer>>,
     properties: Properties,
     group: String,
     timeout_seconds: AtomicU64,
     /// Sees into open transactions.
-    uncommitted_view: OnceLock<Result<BaseConsumer<Observer>, Error>>,
+    uncommitted_view: OnceLock<Result<Client<BaseConsumer<Observer>>, Error>>,
 }
 
 impl Cluster {
@@ -129,8 +132,7 @@ impl Cluster {
 
     /// Creates those that do not exist. `-1` partitions or replicas is the brokers' default.
     pub(crate) fn create_topics(&self, names: &[String], partitions: i32, replicas: i32) -> Result<(), Error> {
-        let admin: AdminClient<Observer> =
-            self.properties.client_config().create_with_context(Observer::default()).map_err(|it| client_error(&it))?;
+        let admin: Client<AdminClient<Observer>> = Client::new(&self.properties, Observer::default())?;
         let new_topics: Vec<_> =
             names.iter().map(|name| NewTopic::new(name, partitions, TopicReplication::Fixed(replicas))).collect();
         let timeout = Some(Duration::from_secs(LONGEST_TIMEOUT_SECONDS));

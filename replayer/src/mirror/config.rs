@@ -94,6 +94,7 @@ impl Site {
         let brokers = Properties::read_brokers(&mut keys)?;
         let mut properties = Properties::default();
         properties.take_rest(&mut keys)?;
+        properties.check_login(&keys)?;
         properties.set_brokers(&brokers);
         Ok(Self { alias, properties, registry })
     }

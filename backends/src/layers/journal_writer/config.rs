@@ -41,6 +41,7 @@ fn read_destination(keys: &mut Section) -> Result<Destination, ConfigError> {
     properties.set("client.id", keys.optional("client_id")?.unwrap_or_else(|| "replay".to_owned()));
     let mut producer_config = keys.section("producer_config")?;
     properties.take_rest(&mut producer_config)?;
+    properties.check_login(&producer_config)?;
     if ["acks", "request.required.acks"].iter().any(|name| properties.get(name) == Some("0")) {
         tracing::warn!("{}", producer_config.error("acks", "with 0, an object may be stored and never published"));
     }

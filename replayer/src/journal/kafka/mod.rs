@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use rdkafka::consumer::BaseConsumer;
-use replay_backends::kafka::client_error;
+use replay_backends::kafka::Client;
 use replay_backends::{Error, Outages};
 use tokio::sync::mpsc;
 
@@ -66,9 +66,8 @@ impl KafkaJournal {
 
         let (sender, events) = mpsc::unbounded_channel();
         let shared = Arc::new(Shared::new(config, subscription, cluster, outages, statsd, sender));
-        let consumer: BaseConsumer<Member> = (shared.config.properties.client_config())
-            .create_with_context(Member::new(shared.clone()))
-            .map_err(|error| client_error(&error))?;
+        let consumer: Client<BaseConsumer<Member>> =
+            Client::new(&shared.config.properties, Member::new(shared.clone()))?;
         let consumer = Arc::new(consumer);
         let for_committer = consumer.clone();
         shared.spawn("poller", move |shared| poller::run(shared, consumer))?;

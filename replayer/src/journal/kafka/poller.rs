@@ -11,7 +11,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message as _, Offset, TopicPartitionList};
 use replay_backends::Error;
-use replay_backends::kafka::client_error;
+use replay_backends::kafka::{Client, client_error};
 use replay_model::ObjectType;
 
 use super::member::Member;
@@ -32,7 +32,7 @@ const RESTART_AFTER: Duration = Duration::from_secs(10);
 const LAST_COMMIT: Duration = Duration::from_secs(6);
 const LEAVE: Duration = Duration::from_secs(2);
 
-pub(super) fn run(shared: &Shared, consumer: Arc<BaseConsumer<Member>>) -> Result<(), Error> {
+pub(super) fn run(shared: &Shared, consumer: Arc<Client<BaseConsumer<Member>>>) -> Result<(), Error> {
     let mut poller = Poller {
         shared,
         consumer: &consumer,

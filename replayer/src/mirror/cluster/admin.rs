@@ -12,7 +12,7 @@ use rdkafka::admin::{
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{FutureProducer, FutureRecord};
 use replay_backends::Error;
-use replay_backends::kafka::{Observer, client_error};
+use replay_backends::kafka::{Client, Observer};
 
 use super::{Side, settings};
 use crate::mirror::claims::{self, Claim, TopicSettings};
@@ -22,7 +22,7 @@ const TIMEOUT: Duration = Duration::from_secs(15);
 /// Nobody can poll an admin client for its log, which piles up, so one is kept only for a moment.
 pub(in crate::mirror) struct Admin<'a> {
     side: &'a Side,
-    client: AdminClient<Observer>,
+    client: Client<AdminClient<Observer>>,
 }
 
 pub(in crate::mirror) struct Described {
@@ -37,8 +37,7 @@ type Answer = Result<(), Code>;
 
 impl<'a> Admin<'a> {
     pub(in crate::mirror) fn new(side: &'a Side) -> Result<Self, Error> {
-        let client = side.properties.client_config().create_with_context(Observer::default());
-        Ok(Self { side, client: client.map_err(|error| client_error(&error))? })
+        Ok(Self { side, client: Client::new(&side.properties, Observer::default())? })
     }
 
     /// Leaves out the topics that are missing, or whose settings this user may not see.
@@ -77,9 +76,8 @@ impl<'a> Admin<'a> {
 
     /// Returns once the claims are stored. `None` withdraws the claim of that key.
     pub(in crate::mirror) fn write_claims(&self, claims: &[(String, Option<Claim>)]) -> Result<(), Error> {
-        let producer: FutureProducer<Observer> = (settings::producer(&self.side.given).client_config())
-            .create_with_context(Observer::default())
-            .map_err(|error| client_error(&error))?;
+        let producer: Client<FutureProducer<Observer>> =
+            Client::new(&settings::producer(&self.side.given), Observer::default())?;
         let deliveries = claims.iter().map(async |(key, claim)| {
             let value = claim.as_ref().and_then(|claim| serde_json::to_string(claim).ok());
             let mut record = FutureRecord::<_, String>::to(claims::TOPIC).partition(0).key(key);
@@ -91,7 +89,7 @@ impl<'a> Admin<'a> {
     }
 
     fn wait<T>(&self, call: impl Future<Output = Result<T, KafkaError>>) -> Result<T, Error> {
-        block_on(call).map_err(|error| self.side.located(client_error(&error)))
+        block_on(call).map_err(|error| self.side.located(self.client.inner().context().explain(&error)))
     }
 }
 

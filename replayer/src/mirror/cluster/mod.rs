@@ -9,7 +9,7 @@ use std::sync::{Mutex, OnceLock};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use replay_backends::Error;
-use replay_backends::kafka::{Observer, Properties};
+use replay_backends::kafka::{Client, Observer, Properties};
 
 use super::Link;
 use super::names::OWN_GROUPS;
@@ -31,7 +31,7 @@ pub(super) struct Side {
     pub group: String,
     pub cluster: Cluster,
     id: OnceLock<String>,
-    scanner: Mutex<Option<BaseConsumer<Observer>>>,
+    scanner: Mutex<Option<Client<BaseConsumer<Observer>>>>,
 }
 
 impl Sides {

@@ -8,14 +8,14 @@ use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, ConsumerGroupMetadata};
 use rdkafka::types::RDKafkaRespErr;
 use replay_backends::Error;
-use replay_backends::kafka::{Observer, client_error};
+use replay_backends::kafka::{Client, Observer, client_error};
 
 use crate::kafka::Partition;
 use crate::lock;
 use crate::mirror::cluster::{Side, settings};
 use crate::mirror::topics::Lane;
 
-pub(super) struct Member(BaseConsumer<Listener>);
+pub(super) struct Member(Client<BaseConsumer<Listener>>);
 
 pub(super) struct Assignment {
     pub lanes: Vec<Lane>,
@@ -34,12 +34,9 @@ impl Member {
     pub(super) fn join(target: &Side, lanes: &[Lane]) -> Result<Self, Error> {
         let listener = Listener { observer: Observer::default(), lanes: lanes.to_vec(), assignment: Mutex::default() };
         let topics: BTreeSet<&str> = lanes.iter().map(|lane| lane.target.topic.as_str()).collect();
-        (settings::member(&target.properties, &target.group).client_config())
-            .create_with_context(listener)
-            .and_then(|consumer: BaseConsumer<Listener>| {
-                consumer.subscribe(&Vec::from_iter(topics)).map(|()| Self(consumer))
-            })
-            .map_err(|error| client_error(&error))
+        let member = Self(Client::new(&settings::member(&target.properties, &target.group), listener)?);
+        member.0.subscribe(&Vec::from_iter(topics)).map_err(|error| client_error(&error))?;
+        Ok(member)
     }
 
     /// Takes part in any rebalance, and gives what the worker holds afterwards.

@@ -9,7 +9,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset};
 use replay_backends::Error;
-use replay_backends::kafka::{Observer, client_error};
+use replay_backends::kafka::{Client, Observer, client_error};
 
 use super::member::Assignment;
 use super::refusals::{Care, Refusals, Refused};
@@ -28,7 +28,7 @@ const IDLE_CHECK: Duration = Duration::from_secs(3);
 pub(super) struct Shift<'a> {
     pub assignment: Arc<Assignment>,
     job: &'a Job,
-    reader: BaseConsumer<Observer>,
+    reader: Client<BaseConsumer<Observer>>,
     copying: Copying<'a>,
     /// What the group must hold for our partitions.
     commits: Offsets,

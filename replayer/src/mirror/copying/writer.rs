@@ -9,7 +9,7 @@ use rdkafka::message::{BorrowedMessage, DeliveryResult};
 use rdkafka::producer::{BaseRecord, Producer, ProducerContext, ThreadedProducer};
 use rdkafka::{Message, Offset};
 use replay_backends::Error;
-use replay_backends::kafka::{Observer, client_error};
+use replay_backends::kafka::{Client, Observer};
 
 use super::refusals::{Refusal, Refused, is_refusal};
 use crate::kafka::{Offsets, Partition, native_list};
@@ -24,7 +24,7 @@ const FLUSH_LOOK: Duration = Duration::from_millis(1);
 const RECORD_OVERHEAD: usize = 512;
 
 pub(super) struct Writer<'a> {
-    producer: ThreadedProducer<Listener>,
+    producer: Client<ThreadedProducer<Listener>>,
     target: &'a Side,
     /// The transaction's.
     timeout: Duration,
@@ -45,8 +45,7 @@ impl<'a> Writer<'a> {
     pub(super) fn open(target: &'a Side, id: &str, largest_batch: u64, queue_limit: usize) -> Result<Self, Error> {
         let properties = settings::transactional(&target.given, id, largest_batch);
         let timeout = Duration::from_millis(properties.number("transaction.timeout.ms").unwrap_or_default());
-        let producer = properties.client_config().create_with_context(Listener::default());
-        let producer = producer.map_err(|error| client_error(&error))?;
+        let producer = Client::new(&properties, Listener::default())?;
         let writer = Self { producer, target, timeout, is_open: false, queued_bytes: 0, queue_limit };
         writer.explained(writer.producer.init_transactions(timeout))?;
         Ok(writer)
