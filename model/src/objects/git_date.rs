@@ -21,7 +21,7 @@ pub struct GitDate {
 impl GitDate {
     /// 0 when the bytes do not parse.
     pub fn offset_minutes(&self) -> i16 {
-        parse_offset(&self.offset_bytes).unwrap_or(0)
+        super::zone::minutes(&self.offset_bytes).unwrap_or(0)
     }
 
     pub(super) fn decode(field: &Field<'_>) -> Result<Self> {
@@ -91,20 +91,6 @@ fn decode_numeric_offset(offset: &Field<'_>, negative_utc: &Field<'_>) -> Result
 fn format_offset(minutes: i32, negative_utc: bool) -> Bytes {
     let sign = if minutes < 0 || negative_utc { '-' } else { '+' };
     format!("{sign}{:02}{:02}", minutes.abs() / 60, minutes.abs() % 60).into()
-}
-
-fn parse_offset(bytes: &[u8]) -> Option<i16> {
-    let (sign, digits) = match bytes {
-        [b'+', digits @ ..] => (1, digits),
-        [b'-', digits @ ..] => (-1, digits),
-        _ => return None,
-    };
-    let number = |digits| Some(i32::from(str::from_utf8(digits).ok()?.parse::<u16>().ok()?));
-    let (hours, minutes) = match digits.len() {
-        ..=2 => (number(digits)?, 0),
-        len => (number(&digits[..len - 2])?, number(&digits[len - 2..])?),
-    };
-    i16::try_from(sign * (hours * 60 + minutes)).ok().filter(|_| minutes < 60)
 }
 
 impl Encode for GitDate {

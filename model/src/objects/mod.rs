@@ -48,6 +48,7 @@ mod release;
 mod revision;
 mod snapshot;
 mod visit;
+mod zone;
 
 use bytes::Bytes;
 pub use content::{Content, ContentStatus, SkippedContent};
