@@ -43,6 +43,7 @@ def test_the_reference_replays_what_was_dumped_and_published(
     assert Counter(m.value for m in read_stream(tmp_path / "journal.zst")) == Counter(m.value for m in kept)
     rows = {line.split()[0]: line.split()[2:] for line in dump.stdout.splitlines() if line}
     assert (rows["snapshot"], rows["revision"]) == (["1", "0"], ["0", "1"])
+    assert dump.stdout.endswith("\nDone.\nThe file is not whole: it lacks 1 message that it cannot hold.\n")
     assert source.committed() == {}
 
     config = {"journal_client": copy.client(), "storage": postgresql.config(), "replayer": redis.reporter()}
@@ -70,10 +71,26 @@ def test_a_copy_with_other_topic_names_is_published_and_dumped(journal, replay, 
     config = {"journal_client": journal.client(), "replayer": {"copies": [{"add_suffix": ".copy"}]}}
 
     replay.run(config, "publish", file, "-t", "origin", "--create-topics", "--partitions", "1")
-    replay.run(config, "dump", "-o", "out.msgpack")
+    assert replay.run(config, "dump", "-o", "out.msgpack").stdout.endswith("\nDone.\n")
 
     assert journal.ends() == {(journal.topic("origin") + ".copy", 0): len(origins)}
     assert [m.value for m in read_stream(tmp_path / "out.msgpack")] == [m.value for m in origins]
+
+
+@pytest.mark.parametrize("command", ["dump", "offsets export", "schemas export"])
+def test_a_config_entry_in_the_place_of_the_output_gets_a_warning(command, journal, replay, tmp_path):
+    journal.publish(MESSAGES[:5])
+    config, entry = {"journal_client": journal.client()}, "journal_client.client.id=hush"
+
+    def warnings(line):
+        lines = replay.run(config, *line.split(), expect=None).stderr.splitlines()
+        return [line for line in lines if "-o means the output" in line]
+
+    (warning,) = warnings(f"{command} -o {entry}")
+    assert "`journal_client.client.id`" in warning and "hush" not in warning
+    assert (tmp_path / entry).exists() == (command != "schemas export")  # the config has no link
+    assert len(warnings(f"{command} -o {entry} -o out")) == 1
+    assert warnings(f"-o {entry} {command} -o day=1.out") == []
 
 
 @pytest.mark.parametrize("cut", ["SIGTERM", "SIGKILL", "no room"])

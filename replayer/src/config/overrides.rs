@@ -6,6 +6,7 @@ use crate::exit::Usage;
 
 /// Maps whose keys are librdkafka's, and so hold dots themselves.
 const DOTTED_MAPS: [&str; 2] = ["consumer_settings", "producer_config"];
+const SECTIONS: [&str; 4] = ["storage", "journal_client", "replayer", "mirror"];
 
 pub(super) fn apply(root: &mut Node, option: &str) -> Result<(), Usage> {
     let (path, value) = option.split_once('=').ok_or_else(|| Usage("-o takes KEY=VALUE, such as a.b=1".into()))?;
@@ -36,6 +37,17 @@ pub(super) fn apply(root: &mut Node, option: &str) -> Result<(), Usage> {
     Ok(())
 }
 
+/// The keys of each `-o` of a command line that looks like a config entry. Their values may be secrets.
+pub(super) fn keys_among(words: &[String]) -> Vec<&str> {
+    let values = words.iter().enumerate().filter_map(|(index, word)| match word.strip_prefix("-o")? {
+        "" => words.get(index + 1).map(String::as_str),
+        attached => Some(attached.trim_start_matches('=')),
+    });
+    let is_key =
+        |key: &&str| !key.contains('/') && key.split('.').next().is_some_and(|first| SECTIONS.contains(&first));
+    values.filter_map(|value| Some(value.split_once('=')?.0)).filter(is_key).collect()
+}
+
 fn keys(path: &str) -> Vec<&str> {
     const DEEPEST: usize = 64;
     let mut keys = Vec::new();
@@ -56,6 +68,13 @@ fn keys(path: &str) -> Vec<&str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_config_entry_is_told_from_a_file_name() {
+        let line = "dump -o storage.db=/a -oreplayer=b -o=mirror.c=d -o day=1.zst -o mirror.d/day=1 -o storage.zst -o";
+        let words: Vec<String> = line.split(' ').map(String::from).collect();
+        assert_eq!(keys_among(&words), ["storage.db", "replayer", "mirror.c"]);
+    }
 
     #[test]
     fn options_reach_maps_lists_and_librdkafka_keys() {

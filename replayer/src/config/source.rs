@@ -53,6 +53,20 @@ impl Source {
         Ok(Config { root })
     }
 
+    /// After `dump` and the `export`s, `-o` names the output. Of two the last counts, so the command line is searched.
+    pub(crate) fn warn_of_misplaced_options(&self) {
+        let words: Vec<String> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+        for key in overrides::keys_among(&words).into_iter().filter(|key| !self.sets(key)) {
+            tracing::warn!(
+                "-o means the output file here, so `{key}` is not set: put that -o before the command's name"
+            );
+        }
+    }
+
+    fn sets(&self, key: &str) -> bool {
+        self.options.iter().any(|option| option.split_once('=').is_some_and(|(set, _)| set == key))
+    }
+
     fn path(&self) -> Option<PathBuf> {
         let from_environment = || VARIABLES.iter().filter_map(std::env::var_os).find(|path| !path.is_empty());
         let mut path = self.config_file.clone().or_else(|| from_environment().map(PathBuf::from))?;

@@ -21,7 +21,8 @@ use crate::journal::kafka::{Reading, Survey, Wanted};
 use crate::journal::{LARGEST_MESSAGE, stream};
 use crate::lock;
 use crate::pipeline::{Judge, KnownMismatches};
-use crate::telemetry::{Tally, Vocabulary};
+use crate::telemetry::text::plural;
+use crate::telemetry::{Counts, Tally, Vocabulary};
 use output::{Output, Sink};
 
 const WORDS: Vocabulary = Vocabulary { done: "dumped", skipped: "withdrawn", ..Vocabulary::REPLAY };
@@ -41,6 +42,7 @@ pub(super) async fn run(common: &Common, options: Options) -> anyhow::Result<()>
     let tally = job.tally.clone();
     let judge =
         Judge { check_ids: false, privileged: journal.privileged, known_mismatches: KnownMismatches::default() };
+    let mut expired = 0;
     let is_on_stdout = until_stopped("there is no dump", async {
         let output = Output::create(&options.output)?;
         let dumper = |survey| Arc::new(Dumper { judge, survey, sink: output.sink.clone(), tally: tally.clone() });
@@ -55,6 +57,7 @@ pub(super) async fn run(common: &Common, options: Options) -> anyhow::Result<()>
                 for reading in [Reading::Tombstones, Reading::Sifted] {
                     job.run(survey.read(survey.spans.clone(), reading), dumper.clone()).await?;
                 }
+                expired = survey.expired();
             }
         }
         let is_on_stdout = output.is_pipe();
@@ -63,7 +66,19 @@ pub(super) async fn run(common: &Common, options: Options) -> anyhow::Result<()>
     .await?;
     drop(job);
     let mut out: Box<dyn Write> = if is_on_stdout { Box::new(stderr()) } else { Box::new(stdout()) };
-    Ok(writeln!(out, "{}\nDone.", tally.summary())?)
+    writeln!(out, "{}\nDone.", tally.summary())?;
+    if let Some(line) = shortfall(Counts::sum(tally.rows().values()).failed, expired) {
+        writeln!(out, "{line}")?;
+    }
+    Ok(())
+}
+
+/// What the file lacks, if anything. Withdrawn objects do not belong in it.
+fn shortfall(failed: u64, expired: u64) -> Option<String> {
+    let causes = [(failed, "message", "that it cannot hold"), (expired, "offset", "that retention deleted meanwhile")];
+    let lacks = causes.iter().filter(|(count, ..)| *count > 0);
+    let lacks: Vec<String> = lacks.map(|(count, noun, why)| format!("{} {why}", plural(*count, noun))).collect();
+    (!lacks.is_empty()).then(|| format!("The file is not whole: it lacks {}.", lacks.join(", and ")))
 }
 
 struct Dumper {
@@ -107,5 +122,20 @@ impl Handler for Dumper {
         blocking(move || Ok(lock(&sink).append(&items)?)).await?;
         row.wrote(count, bytes, started.elapsed());
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_cause_of_a_short_file_is_named() {
+        assert_eq!(shortfall(0, 0), None);
+        assert_eq!(
+            shortfall(0, 2).unwrap(),
+            "The file is not whole: it lacks 2 offsets that retention deleted meanwhile."
+        );
+        assert!(shortfall(1, 1).unwrap().contains("1 message that it cannot hold, and 1 offset"));
     }
 }
