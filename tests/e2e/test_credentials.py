@@ -1,9 +1,13 @@
 """Logging in to Kafka and Redis, and keeping every secret out of the output."""
 
 import base64
+import itertools
+import signal
 import uuid
 
 import pytest
+from redis import Redis as RedisClient
+from redis import RedisError
 
 from harness import HOST
 from harness.failures import Redis
@@ -52,6 +56,7 @@ def guarded_redis(own, servers, tmp_path_factory):
         *("--user", "reporter", "on", f">{SECRET}-2", "~*", "+@all", "--unixsocket", socket),
         *("--tls-port", str(tls_port), "--tls-auth-clients", "no"),
         *("--tls-cert-file", servers.certificate, "--tls-key-file", servers.folder / "key.pem"),
+        *("--user", "open", "on", "nopass", "~*", "+@all"),
         password=SECRET,
     )
     plain = server.reporter()["error_reporter"]
@@ -60,12 +65,20 @@ def guarded_redis(own, servers, tmp_path_factory):
         "user name": plain | {"username": "reporter", "password": f"{SECRET}-2"},
         "tls": plain | {"port": tls_port, "ssl": True, "ssl_ca_certs": str(servers.certificate)},
         "socket": {"unix_socket_path": str(socket), "password": SECRET},
+        "user name alone": plain | {"username": "open", "password": None},
+        "empty user name": plain | {"username": ""},
+        "missing password": plain | {"username": "reporter", "password": None},
+        "needless ssl": plain | {"ssl": True},
+        "missing ssl": plain | {"port": tls_port},
+        "missing ssl and login": plain | {"port": tls_port, "password": None},
         "wrong password": plain | {"password": f"{SECRET}-3"},
         "untrusted certificate": plain | {"port": tls_port, "ssl": True},
     }
 
 
-@pytest.mark.parametrize("way", ["password", "user name", "tls", "socket"])
+@pytest.mark.parametrize(
+    "way", ["password", "user name", "user name alone", "empty user name", "tls", "socket"]
+)
 def test_records_reach_a_guarded_redis(way, guarded_redis, journal, replay):
     server, reporters = guarded_redis
     journal.publish([FORGED])
@@ -80,7 +93,17 @@ def test_records_reach_a_guarded_redis(way, guarded_redis, journal, replay):
     assert_no_secret(worker)
 
 
-@pytest.mark.parametrize("way", ["wrong password", "untrusted certificate"])
+@pytest.mark.parametrize(
+    "way",
+    [
+        "wrong password",
+        "missing password",
+        "untrusted certificate",
+        "needless ssl",
+        "missing ssl",
+        "missing ssl and login",
+    ],
+)
 def test_a_refused_redis_login_stops_at_once(way, guarded_redis, journal, replay):
     journal.publish([FORGED])
     replayer = {"error_reporter": guarded_redis[1][way]}
@@ -91,6 +114,84 @@ def test_a_refused_redis_login_stops_at_once(way, guarded_redis, journal, replay
     assert way.split()[1] in worker.stderr.rpartition("ERROR")[2]
     assert journal.lag() == 1
     assert_no_secret(worker)
+
+
+@pytest.mark.parametrize("requirepass", [None, SECRET])
+def test_redis_is_logged_in_to_when_and_as_redis_py_does(requirepass, own, job, replay):
+    users = (
+        "--user",
+        "open",
+        "on",
+        "nopass",
+        "~*",
+        "+@all",
+        "--user",
+        "shut",
+        "on",
+        f">{SECRET}",
+        "~*",
+        "+@all",
+    )
+    server = own(Redis(*users, password=requirepass))
+    admin = server.client()
+    # With this right gone, the server's log of denials names the user that a client runs as.
+    for user in ("default", "open", "shut"):
+        admin.execute_command("ACL", "SETUSER", user, "-set")
+
+    def runs_as():
+        denials = [entry["username"] for entry in admin.acl_log() if entry["reason"] == "command"]
+        admin.acl_log_reset()
+        return denials
+
+    seen = set()
+    for username, password in itertools.product([None, "", "open", "shut", "nobody"], [None, "", SECRET]):
+        keys = {"host": HOST, "port": server.port, "username": username, "password": password}
+        with pytest.raises(RedisError), RedisClient(**keys, retry=None) as client:
+            client.set("key", "value")
+        expected = runs_as()
+        replay.run(job({"cls": "noop"}, [], replayer={"error_reporter": keys}), "check", expect=1)
+        assert runs_as() == expected, keys
+        seen.add(tuple(expected))
+    assert seen == {(), ("default",), ("open",), ("shut",)}
+
+
+@pytest.mark.parametrize("version", ["TLSv1.2", "TLSv1.3"])
+def test_a_redis_that_wants_a_client_certificate_says_so(version, own, servers, job, replay):
+    port, files = free_port(), {"cert": servers.certificate, "key": servers.folder / "key.pem"}
+    tls = (
+        "--tls-cert-file",
+        files["cert"],
+        "--tls-key-file",
+        files["key"],
+        "--tls-ca-cert-file",
+        files["cert"],
+    )
+    server = own(Redis("--tls-port", str(port), "--tls-protocols", version, *tls))
+    plain = {"host": HOST, "port": port}
+    trusting = plain | {"ssl": True, "ssl_ca_certs": str(files["cert"])}
+
+    def run(keys, expect):
+        config = job({"cls": "noop"}, [FORGED], replayer={"error_reporter": keys})
+        return replay.run(config, expect=expect, timeout=AT_ONCE).stderr.rpartition("ERROR")[2]
+
+    assert "asks for TLS" in run(plain, 1)
+    assert "ssl_certfile" in run(trusting, 1)
+    run(trusting | {"ssl_certfile": str(files["cert"]), "ssl_keyfile": str(files["key"])}, 0)
+    assert len(server.records()) == 1
+
+
+@pytest.mark.parametrize("way", ["password", "tls"])
+def test_a_frozen_redis_is_an_outage_whatever_it_speaks(way, guarded_redis, job, replay):
+    server, reporters = guarded_redis
+    replayer = {"error_reporter": reporters[way] | {"socket_connect_timeout": 1}}
+    server.process.signal(signal.SIGSTOP)
+
+    worker = replay.start(job({"cls": "noop"}, [FORGED], replayer=replayer))
+    worker.wait_for_output("outage: waiting for Redis")
+    server.process.signal(signal.SIGCONT)
+
+    worker.wait()
+    assert len(server.records()) == 1
 
 
 def postgresql_uri(request):

@@ -20,7 +20,9 @@ class Relay:
         """Seconds added, half in each direction, without limiting the throughput."""
         self.port = 0
         self.bytes_to_server = 0
-        self._target_port = target_port
+        self.first_bytes_to_server = b""
+        self.target_port = target_port
+        """Changing it moves only the connections that are yet to come."""
         self._flowing = asyncio.Event()
         self._connections: set[asyncio.Task[None]] = set()
         self._listener: asyncio.Server | None = None
@@ -69,7 +71,7 @@ class Relay:
 
     async def _serve(self, from_client: asyncio.StreamReader, to_client: asyncio.StreamWriter) -> None:
         with suppress(OSError, ExceptionGroup):  # either side hung up
-            from_server, to_server = await asyncio.open_connection(HOST, self._target_port, limit=CHUNK)
+            from_server, to_server = await asyncio.open_connection(HOST, self.target_port, limit=CHUNK)
             try:
                 async with asyncio.TaskGroup() as tasks:
                     for reader, writer in ((from_client, to_server), (from_server, to_client)):
@@ -83,6 +85,8 @@ class Relay:
         self, reader: asyncio.StreamReader, transit: asyncio.Queue[tuple[float, bytes]], counted: bool
     ) -> None:
         while chunk := await reader.read(CHUNK):
+            if counted and self.bytes_to_server < CHUNK:
+                self.first_bytes_to_server += chunk
             self.bytes_to_server += len(chunk) if counted else 0
             await transit.put((self._loop.time() + self.round_trip / 2, chunk))
         await transit.put((0, b""))

@@ -15,6 +15,11 @@ use crate::journal::Message;
 pub(crate) trait Reporter: Send + Sync {
     /// One attempt to store `value` durably. Returns false, having changed nothing, if `key` is taken.
     async fn put_new(&self, key: &str, value: &str) -> Result<bool, Error>;
+
+    /// Whether `key` is known to have `value`.
+    async fn holds(&self, _key: &str, _value: &str) -> bool {
+        false
+    }
 }
 
 pub(crate) struct Recorder {
@@ -33,13 +38,18 @@ impl Recorder {
         let cannot = |error: Error| error.context(format!("cannot record the failure at {}", message.place()));
         let value = record.yaml().map_err(|error| cannot(Error::from_source(ErrorKind::Setup, &error)))?;
         let mut patience = self.outages.patience("Redis");
-        let mut time = Utc::now();
+        let (mut time, mut has_failed) = (Utc::now(), false);
         loop {
             match reporter.put_new(&record.key(time), &value).await {
                 Ok(true) => break,
+                // An attempt whose answer was lost may have landed.
+                Ok(false) if has_failed && reporter.holds(&record.key(time), &value).await => break,
                 Ok(false) => time += TimeDelta::microseconds(1),
                 Err(error) if error.kind() == ErrorKind::Setup => return Err(cannot(error)),
-                Err(error) => tokio::time::sleep(patience.failed(&error)).await,
+                Err(error) => {
+                    has_failed = true;
+                    tokio::time::sleep(patience.failed(&error)).await;
+                }
             }
         }
         patience.succeeded();

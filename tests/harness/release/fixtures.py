@@ -30,7 +30,7 @@ def write_replayed(release: Path, replay: Workers, servers: Servers) -> None:
         journal.publish(BAD)
         replay.run(config)
         with redis.client() as client:
-            stored = {key.decode(): client.get(key).decode() for key in client.scan_iter()}  # type: ignore[union-attr]
+            stored = {key.decode(): client.get(key).decode() for key in client.scan_iter()}
         listed = json.loads(replay.run(config, "errors", "list", "--json").stdout)
     if database.with_suffix(".sqlite-wal").exists():
         raise RuntimeError("the SQLite file is not whole without its log")

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use replay_backends::settings::{ConfigError, FromSetting, Section, Setting};
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 
 /// Arguments that tune only that client.
 const WITHOUT_EFFECT: &[&str] = &[
@@ -31,6 +31,7 @@ const WITHOUT_EFFECT: &[&str] = &[
 pub(crate) struct RedisConfig {
     pub(super) address: Address,
     pub(super) db: u32,
+    /// An empty name or password counts as none.
     pub(super) username: Option<String>,
     pub(super) password: Option<SecretString>,
     pub(super) connect_timeout: Duration,
@@ -66,8 +67,8 @@ impl FromSetting for RedisConfig {
         let config = Self {
             address: keys.optional("unix_socket_path")?.map_or(Address::Tcp { host, port, tls }, Address::Unix),
             db: keys.or_default("db")?,
-            username: keys.optional("username")?,
-            password: keys.optional("password")?,
+            username: keys.optional("username")?.filter(|name: &String| !name.is_empty()),
+            password: keys.optional("password")?.filter(|password: &SecretString| !password.expose_secret().is_empty()),
             connect_timeout: connect_timeout.unwrap_or(Duration::from_secs(10)),
             reply_timeout: reply_timeout.unwrap_or(Duration::from_secs(60)),
         };

@@ -1,8 +1,11 @@
 //! The connection to Redis: made at first use, and again after any failure.
 
 mod config;
+mod mismatch;
 mod scan;
 mod tls;
+
+use std::time::Duration;
 
 use async_trait::async_trait;
 use redis::aio::MultiplexedConnection;
@@ -22,6 +25,8 @@ pub(crate) use scan::Scan;
 
 /// Redis answers a larger value by closing the connection, which would pass for an outage.
 const LARGEST_VALUE: usize = 512 << 20;
+/// A plain server that has only dropped a connection keeps silent for all of this.
+const TLS_TRIAL: Duration = Duration::from_secs(2);
 
 pub(crate) struct Redis {
     config: RedisConfig,
@@ -53,12 +58,30 @@ impl Redis {
 
     /// One attempt, which fails with an outage or a set-up error.
     pub(crate) async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, Error> {
-        let result = async { command.query_async(&mut self.connection().await?).await.map_err(sort) }.await;
+        let result = match self.connection().await {
+            Ok(mut connection) => self.explained(command.query_async(&mut connection).await).await,
+            Err(error) => Err(error),
+        };
         if result.is_err() {
             // After a failover the name may lead to another server.
             self.connection.lock().await.take();
         }
         result.map_err(|error| error.context(format!("Redis at {}", self.config)))
+    }
+
+    async fn explained<T>(&self, result: Result<T, RedisError>) -> Result<T, Error> {
+        let error = match result {
+            Ok(value) => return Ok(value),
+            Err(error) => error,
+        };
+        if let Address::Tcp { host, port, tls: None } = &self.config.address
+            && error.code().is_none()
+            && !error.is_timeout()
+            && let Ok(Some(mismatch)) = timeout(TLS_TRIAL, mismatch::server_wants_tls(host, *port)).await
+        {
+            return Err(mismatch);
+        }
+        Err(sort(error))
     }
 
     async fn connection(&self) -> Result<MultiplexedConnection, Error> {
@@ -78,7 +101,7 @@ impl Redis {
                 let tcp = TcpStream::connect((host.as_str(), *port)).await.map_err(unreachable)?;
                 tcp.set_nodelay(true).map_err(unreachable)?;
                 match tls {
-                    Some(tls) => self.log_in(tls::connect(tls, host, tcp).await?).await,
+                    Some(tls) => self.log_in(tls::connect(tls, host, *port, tcp).await?).await,
                     None => self.log_in(tcp).await,
                 }
             }
@@ -95,15 +118,28 @@ impl Redis {
             MultiplexedConnection::new_with_config(&info, stream, options).await.map_err(sort)?;
         tokio::spawn(driver);
         // Sent by us, as the crate's handshake hides the server's answer, and with it the kind of error.
-        if let Some(password) = &self.config.password {
-            let mut auth = redis::cmd("AUTH");
-            auth.arg(&self.config.username).arg(password.expose_secret());
-            auth.exec_async(&mut connection).await.map_err(sort)?;
-        }
+        self.explained(self.authenticate(&mut connection).await).await?;
         if self.config.db != 0 {
-            redis::cmd("SELECT").arg(self.config.db).exec_async(&mut connection).await.map_err(sort)?;
+            self.explained(redis::cmd("SELECT").arg(self.config.db).exec_async(&mut connection).await).await?;
         }
         Ok(connection)
+    }
+
+    /// As redis-py does: given a name or a password, the other is `default` or empty.
+    async fn authenticate(&self, connection: &mut MultiplexedConnection) -> Result<(), RedisError> {
+        let RedisConfig { username, password, .. } = &self.config;
+        if username.is_none() && password.is_none() {
+            return Ok(());
+        }
+        let (username, password) =
+            (username.as_deref().unwrap_or("default"), password.as_ref().map_or("", ExposeSecret::expose_secret));
+        match redis::cmd("AUTH").arg(username).arg(password).exec_async(connection).await {
+            // Before Redis 6 there are no users.
+            Err(error) if error.to_string().contains("wrong number of arguments") => {
+                redis::cmd("AUTH").arg(password).exec_async(connection).await
+            }
+            outcome => outcome,
+        }
     }
 }
 
@@ -115,6 +151,11 @@ impl Reporter for Redis {
             return Err(Error::setup("the record is larger than the 512 MiB that Redis accepts", remedy));
         }
         Ok(self.query::<Option<String>>(redis::cmd("SET").arg(key).arg(value).arg("NX")).await?.is_some())
+    }
+
+    async fn holds(&self, key: &str, value: &str) -> bool {
+        let stored = self.query::<Vec<Option<Vec<u8>>>>(redis::cmd("MGET").arg(key)).await;
+        stored.is_ok_and(|stored| stored.iter().flatten().any(|stored| stored == value.as_bytes()))
     }
 }
 
@@ -140,9 +181,7 @@ fn remedy(code: &str, text: &str) -> Option<&'static str> {
         "ERR" if text.contains("DB index") || text.contains("SELECT") => Some("Check `replayer.error_reporter.db`."),
         "ERR" if text.contains("unknown command") => Some("Use a Redis server that has this command."),
         "ERR" if text.contains("bulk length") => Some("Raise the server's `proto-max-bulk-len`."),
-        _ if text.contains("alert certificate") || text.contains("alert unknown ca") => {
-            Some("Set `ssl_certfile` and `ssl_keyfile` to a client certificate that the server trusts.")
-        }
+        _ if tls::rejects_client(text) => Some(tls::CLIENT_CERTIFICATE),
         _ => None,
     }
 }
@@ -160,6 +199,8 @@ mod tests {
             ("OOM", "command not allowed when used memory > 'maxmemory'", false),
             ("READONLY", "You can't write against a read only replica", false),
             ("LOADING", "Redis is loading the dataset in memory", false),
+            ("MASTERDOWN", "Link with MASTER is down", false),
+            ("NOREPLICAS", "Not enough good replicas to write", false),
             ("", "Connection refused", false),
         ] {
             assert_eq!(remedy(code, text).is_some(), is_setup, "{text}");

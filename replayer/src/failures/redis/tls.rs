@@ -1,6 +1,7 @@
 //! TLS to Redis. The crate's own cannot be given an authority or a client certificate unless it uses a second TLS stack.
 
 use std::pin::Pin;
+use std::time::Duration;
 
 use openssl::error::ErrorStack;
 use openssl::ssl::{Ssl, SslConnector, SslFiletype, SslMethod, SslVerifyMode};
@@ -10,8 +11,37 @@ use tokio::net::TcpStream;
 use tokio_openssl::SslStream;
 
 use super::config::Tls;
+use super::mismatch;
 
-pub(super) async fn connect(tls: &Tls, host: &str, tcp: TcpStream) -> Result<SslStream<TcpStream>, Error> {
+/// How long a handshake may take before we look whether the server speaks TLS at all.
+const SLOW_HANDSHAKE: Duration = Duration::from_millis(500);
+pub(super) const CLIENT_CERTIFICATE: &str =
+    "Set `ssl_certfile` and `ssl_keyfile` to a client certificate that the server trusts.";
+
+pub(super) fn rejects_client(error: &str) -> bool {
+    ["certificate", "bad certificate", "unknown ca", "handshake failure"]
+        .iter()
+        .any(|alert| error.contains(&format!("alert {alert}")))
+}
+
+pub(super) async fn connect(tls: &Tls, host: &str, port: u16, tcp: TcpStream) -> Result<SslStream<TcpStream>, Error> {
+    let is_plain = async {
+        tokio::time::sleep(SLOW_HANDSHAKE).await;
+        mismatch::server_is_plain(host, port).await
+    };
+    let outcome = tokio::select! {
+        outcome = handshake(tls, host, tcp) => outcome,
+        Some(error) = is_plain => Err(error),
+    };
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::Outage => {
+            Err(mismatch::server_is_plain(host, port).await.unwrap_or(error))
+        }
+        outcome => outcome,
+    }
+}
+
+async fn handshake(tls: &Tls, host: &str, tcp: TcpStream) -> Result<SslStream<TcpStream>, Error> {
     let mut stream = session(tls, host).and_then(|ssl| SslStream::new(ssl, tcp)).map_err(|error| {
         Error::setup(format!("cannot set up TLS: {error}"), "Give the `ssl_` keys the paths of readable PEM files.")
     })?;
@@ -21,6 +51,7 @@ pub(super) async fn connect(tls: &Tls, host: &str, tcp: TcpStream) -> Result<Ssl
             format!("the server's certificate is not trusted: {}", stream.ssl().verify_result()),
             "Set `replayer.error_reporter.ssl_ca_certs` to the authority that signed it, and check `host`.",
         )),
+        Err(error) if rejects_client(&error.to_string()) => Err(Error::setup(error.to_string(), CLIENT_CERTIFICATE)),
         Err(error) => Err(Error::from_source(ErrorKind::Outage, &error)),
     }
 }

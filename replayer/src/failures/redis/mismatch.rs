@@ -1,0 +1,37 @@
+//! Tells a server that disagrees with `ssl` from one that is down, by trying it the other way. Nothing secret is sent.
+//!
+//! A plain Redis answers a TLS handshake with silence, as a frozen one does. One that wants TLS hangs up on a command,
+//! as a crashing one does.
+
+use std::io;
+use std::pin::Pin;
+
+use openssl::ssl::{SslConnector, SslMethod, SslVerifyMode};
+use replay_backends::Error;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio_openssl::SslStream;
+
+pub(super) async fn server_is_plain(host: &str, port: u16) -> Option<Error> {
+    let first_byte = async {
+        let mut tcp = TcpStream::connect((host, port)).await?;
+        tcp.write_all(b"*1\r\n$4\r\nPING\r\n").await?;
+        tcp.read_u8().await
+    };
+    let remedy = "Remove `replayer.error_reporter.ssl`, or set `port` to the server's `tls-port`.";
+    matches!(first_byte.await, Ok(b'+' | b'-')).then(|| Error::setup("the server answers without TLS", remedy))
+}
+
+pub(super) async fn server_wants_tls(host: &str, port: u16) -> Option<Error> {
+    let shows_certificate = async {
+        let mut builder = SslConnector::builder(SslMethod::tls_client())?;
+        builder.set_verify(SslVerifyMode::NONE);
+        let session = builder.build().configure()?.into_ssl(host)?;
+        let mut stream = SslStream::new(session, TcpStream::connect((host, port)).await?)?;
+        // It may go on to refuse us for want of a certificate.
+        Pin::new(&mut stream).connect().await.ok();
+        io::Result::Ok(stream.ssl().peer_certificate().is_some())
+    };
+    let remedy = "Set `replayer.error_reporter.ssl` to true, or `port` to the server's plain port.";
+    matches!(shows_certificate.await, Ok(true)).then(|| Error::setup("the server asks for TLS", remedy))
+}
