@@ -49,8 +49,8 @@ class Servers:
         return self.certificate.parent
 
     def port(self, name: str) -> int:
-        """Starts the server at first use. `kafka_secure` is Kafka's SASL_SSL listener."""
-        self.ensure(name.removesuffix("_secure"))
+        """Starts the server at first use. `kafka_secure` and `kafka_oidc` are Kafka's SASL listeners."""
+        self.ensure(name.removesuffix("_secure").removesuffix("_oidc"))
         return int(self._variables[f"{name.upper()}_PORT"])
 
     def address(self, name: str) -> str:
