@@ -6,6 +6,7 @@ mod batch;
 mod cassandra;
 mod config;
 mod error;
+mod hashed_names;
 mod implied;
 pub mod kafka;
 mod layers;

@@ -27,6 +27,11 @@ pub trait Storage: Send + Sync {
     /// The indexes, ascending, of the objects that are not stored. One that could never be stored is missing.
     async fn missing(&self, batch: &[Entry]) -> Result<Vec<usize>, Error>;
 
+    /// Like [`Self::missing`], for a caller that adds these objects and takes the others for durably stored.
+    async fn to_add(&self, batch: &[Entry]) -> Result<Vec<usize>, Error> {
+        self.missing(batch).await
+    }
+
     /// The objects that a layer would keep from the backend. Stores none of them.
     async fn screen(&self, _batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
         Ok(Vec::new())

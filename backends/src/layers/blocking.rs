@@ -126,6 +126,10 @@ impl Storage for Blocking {
         self.inner.missing(batch).await
     }
 
+    async fn to_add(&self, batch: &[Entry]) -> Result<Vec<usize>, Error> {
+        self.inner.to_add(batch).await
+    }
+
     async fn screen(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
         Ok([self.blocked(batch).await?, self.inner.screen(batch).await?].concat())
     }

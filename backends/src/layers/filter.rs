@@ -26,7 +26,7 @@ impl Intercept for Filter {
         // For the other types, asking costs as much as writing.
         match batch.first().map(|entry| entry.object_type()) {
             Some(Directory | Revision | Release | SkippedContent) => {
-                self.pass_on(batch, &self.0.missing(batch).await?).await
+                self.pass_on(batch, &self.0.to_add(batch).await?).await
             }
             _ => self.0.add(batch).await,
         }

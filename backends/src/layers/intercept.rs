@@ -53,6 +53,10 @@ impl<T: Intercept> Storage for T {
         self.inner().missing(batch).await
     }
 
+    async fn to_add(&self, batch: &[Entry]) -> Result<Vec<usize>, Error> {
+        self.inner().to_add(batch).await
+    }
+
     async fn screen(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
         Ok([self.refusals(batch), self.inner().screen(batch).await?].concat())
     }

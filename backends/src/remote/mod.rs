@@ -4,6 +4,7 @@ mod client;
 mod config;
 mod errors;
 mod lookup;
+mod names;
 mod wire;
 mod write;
 
@@ -13,6 +14,7 @@ use async_trait::async_trait;
 use replay_model::{Reference, Value};
 use tokio::sync::Mutex;
 
+use crate::hashed_names::HashedNames;
 use crate::{Access, Entry, Error, Refusal, Storage};
 use client::Client;
 pub(crate) use config::Config;
@@ -27,6 +29,7 @@ pub(crate) struct Remote {
     /// Likewise for snapshots, which deadlock over their branches.
     branches_turn: Mutex<()>,
     buffer_warning: Once,
+    hashed_names: HashedNames,
 }
 
 impl Config {
@@ -36,6 +39,7 @@ impl Config {
             persons_turn: Mutex::default(),
             branches_turn: Mutex::default(),
             buffer_warning: Once::new(),
+            hashed_names: HashedNames::default(),
         })
     }
 }
@@ -48,6 +52,13 @@ impl Storage for Remote {
 
     async fn missing(&self, batch: &[Entry]) -> Result<Vec<usize>, Error> {
         self.find_missing(batch).await
+    }
+
+    async fn to_add(&self, batch: &[Entry]) -> Result<Vec<usize>, Error> {
+        let missing = self.find_missing(batch).await?;
+        let stored = batch.iter().enumerate().filter(|(index, _)| missing.binary_search(index).is_err());
+        self.compare_names(stored.map(|(_, entry)| &**entry).collect()).await;
+        Ok(missing)
     }
 
     async fn add_references(&self, edges: &[Reference]) -> Result<(), Error> {

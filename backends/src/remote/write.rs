@@ -77,13 +77,19 @@ impl Remote {
         if !matches!(object_type, ObjectType::OriginVisit | ObjectType::OriginVisitStatus) {
             objects.dedup_by_key(|object| object.key());
         }
-        let _turn = match object_type {
+        let turn = match object_type {
             ObjectType::Revision | ObjectType::Release => Some(self.persons_turn.lock().await),
             ObjectType::Snapshot => Some(self.branches_turn.lock().await),
             _ => None,
         };
         if object_type != ObjectType::SkippedContent {
-            return self.send(object_type, &objects).await.map(drop);
+            let reply = self.send(object_type, &objects).await?;
+            drop(turn);
+            let added = reply.field(&format!("{object_type}:add")).number();
+            if object_type.has_persons() && added != i64::try_from(objects.len()).ok() {
+                self.compare_names(objects).await;
+            }
+            return Ok(());
         }
         // A PostgreSQL server silently drops all that follows a stored one in a call.
         for object in objects {

@@ -7,7 +7,7 @@ mod rows;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
 use async_trait::async_trait;
@@ -15,6 +15,7 @@ use replay_model::Reference;
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
+use crate::hashed_names::HashedNames;
 use crate::settings::{ConfigError, Section};
 use crate::{Access, Entry, Error, ErrorKind, Refusal, Storage};
 
@@ -44,7 +45,7 @@ impl Config {
         let thread = std::thread::Builder::new().name("sqlite".into()).spawn(work);
         let thread =
             thread.map_err(|error| Error::from_source(ErrorKind::Setup, &error).context("cannot start a thread"))?;
-        Ok(Sqlite { jobs, _thread: JoinOnDrop(Some(thread)) })
+        Ok(Sqlite { jobs, hashed_names: Arc::default(), _thread: JoinOnDrop(Some(thread)) })
     }
 }
 
@@ -60,6 +61,7 @@ type Job = Box<dyn FnOnce(&mut file::File) + Send>;
 pub(crate) struct Sqlite {
     /// Dropped first, which ends the thread.
     jobs: mpsc::Sender<Job>,
+    hashed_names: Arc<HashedNames>,
     _thread: JoinOnDrop,
 }
 
@@ -91,13 +93,18 @@ impl Sqlite {
 #[async_trait]
 impl Storage for Sqlite {
     async fn add(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
-        let batch = batch.to_vec();
-        self.run(move |connection| queries::add(connection, &batch)).await
+        let (batch, hashed_names) = (batch.to_vec(), self.hashed_names.clone());
+        self.run(move |connection| queries::add(connection, &batch, &hashed_names)).await
     }
 
     async fn missing(&self, batch: &[Entry]) -> Result<Vec<usize>, Error> {
         let batch = batch.to_vec();
-        self.run(move |connection| queries::missing(connection, &batch)).await
+        self.run(move |connection| queries::missing(connection, &batch, None)).await
+    }
+
+    async fn to_add(&self, batch: &[Entry]) -> Result<Vec<usize>, Error> {
+        let (batch, hashed_names) = (batch.to_vec(), self.hashed_names.clone());
+        self.run(move |connection| queries::missing(connection, &batch, Some(&hashed_names))).await
     }
 
     async fn add_references(&self, edges: &[Reference]) -> Result<(), Error> {

@@ -5,17 +5,31 @@ use replay_model::{Object, ObjectType, OriginVisitStatus, Reference};
 use rusqlite::{CachedStatement, Connection, OptionalExtension, Result, TransactionBehavior, params_from_iter};
 
 use super::rows::{Cell, NULL, ToCell, integer, key_condition, row};
+use crate::hashed_names::HashedNames;
 use crate::implied::{NO_VISIT_TO_TAKE_TYPE_FROM, implied_by};
 use crate::{Access, Entry, Reason, Refusal};
 
-pub(super) fn add(connection: &mut Connection, batch: &[Entry]) -> Result<Vec<Refusal>> {
+pub(super) fn add(connection: &mut Connection, batch: &[Entry], hashed_names: &HashedNames) -> Result<Vec<Refusal>> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let mut refusals = Vec::new();
     for (index, entry) in batch.iter().enumerate() {
+        compare_names(&transaction, entry, hashed_names)?;
         let why_not = add_with_implied(&transaction, entry)?;
         refusals.extend(why_not.map(|why| Refusal::new(index, Reason::Unacceptable, why)));
     }
     transaction.commit().and(Ok(refusals))
+}
+
+fn compare_names(connection: &Connection, object: &Object, hashed_names: &HashedNames) -> Result<()> {
+    let Some(id) = object.id().filter(|_| hashed_names.concerns(object)) else { return Ok(()) };
+    let mut query = connection.prepare_cached(match object {
+        Object::Revision(_) => "SELECT coalesce(author_fullname, committer_fullname) FROM revision WHERE id = ?",
+        _ => "SELECT author_fullname FROM release WHERE id = ?",
+    })?;
+    if let Some(fullname) = query.query_row([id.cell()], |row| row.get::<_, Option<Vec<u8>>>(0)).optional()?.flatten() {
+        hashed_names.compare(object, &fullname);
+    }
+    Ok(())
 }
 
 /// Gives the reason if the object is refused.
@@ -102,7 +116,12 @@ fn prepare_insert<'a>(
     connection.prepare_cached(&format!("INSERT INTO {table} VALUES (?{more}) ON CONFLICT DO {on_conflict}"))
 }
 
-pub(super) fn missing(connection: &mut Connection, batch: &[Entry]) -> Result<Vec<usize>> {
+/// Shows `hashed_names` those that are stored.
+pub(super) fn missing(
+    connection: &mut Connection,
+    batch: &[Entry],
+    hashed_names: Option<&HashedNames>,
+) -> Result<Vec<usize>> {
     let Some(object_type) = batch.first().map(|entry| entry.object_type()) else { return Ok(Vec::new()) };
     let transaction = connection.transaction()?;
     let mut query =
@@ -112,6 +131,8 @@ pub(super) fn missing(connection: &mut Connection, batch: &[Entry]) -> Result<Ve
     for (index, entry) in batch.iter().enumerate() {
         if !query.exists(params_from_iter(row(entry).into_iter().take(key_len)))? {
             missing.push(index);
+        } else if let Some(hashed_names) = hashed_names {
+            compare_names(&transaction, entry, hashed_names)?;
         }
     }
     Ok(missing)
