@@ -12,7 +12,7 @@ use super::rows::{Row, Rows};
 use crate::lock;
 
 const MOST_BYTES: usize = 16 << 20;
-/// Takedown tools delete rows, and no foreign key would tell that an entry is gone.
+/// Bounds the harm if entries are deleted by hand, as no foreign key would tell that one is gone.
 const LIFETIME: Duration = Duration::from_secs(60);
 /// Roughly what a claim takes beside its rows.
 const CLAIM_BYTES: usize = 256;
@@ -25,7 +25,6 @@ pub(super) struct IdCache(Mutex<Option<Generation>>);
 
 /// It is forgotten whole, which costs one more lookup for each row still in use.
 struct Generation {
-    era: u64,
     born: Instant,
     keys: Rows,
     tickets: Vec<Ticket>,
@@ -47,10 +46,10 @@ pub(super) struct Ticket {
 
 impl IdCache {
     /// A ticket for each row, and a claim on those that nobody has yet. Fulfil it before waiting for any ticket.
-    pub(super) fn claim<'a>(&self, era: u64, rows: impl Iterator<Item = Row<'a>>) -> (Claim<'a>, Vec<Ticket>) {
+    pub(super) fn claim<'a>(&self, rows: impl Iterator<Item = Row<'a>>) -> (Claim<'a>, Vec<Ticket>) {
         let mut slot = lock(&self.0);
-        let usable = slot.take().filter(|known| known.era == era && known.born.elapsed() < LIFETIME);
-        let mut known = usable.unwrap_or_else(|| Generation::new(era));
+        let usable = slot.take().filter(|known| known.born.elapsed() < LIFETIME);
+        let mut known = usable.unwrap_or_else(Generation::new);
         let mut claim = Claim { rows: Vec::new(), outcome: Outcome::default() };
         let tickets = rows.map(|row| known.ticket(row, &mut claim)).collect();
         known.claims += usize::from(!claim.rows.is_empty());
@@ -60,8 +59,8 @@ impl IdCache {
 }
 
 impl Generation {
-    fn new(era: u64) -> Self {
-        Self { era, born: Instant::now(), keys: Rows::default(), tickets: Vec::new(), claims: 0 }
+    fn new() -> Self {
+        Self { born: Instant::now(), keys: Rows::default(), tickets: Vec::new(), claims: 0 }
     }
 
     fn ticket<'a>(&mut self, row: Row<'a>, claim: &mut Claim<'a>) -> Ticket {
@@ -123,31 +122,30 @@ mod tests {
         let cache = IdCache::default();
         let rows = origins(&["a", "b", "c"]);
         let [a, b, c] = [0, 1, 2].map(|index| rows.get(index));
-        let (first, _) = cache.claim(1, [a, b].into_iter());
-        let (second, tickets) = cache.claim(1, [b, c].into_iter());
+        let (first, _) = cache.claim([a, b].into_iter());
+        let (second, tickets) = cache.claim([b, c].into_iter());
         assert_eq!(second.rows, [c]);
         assert_eq!(tickets[0].id().now_or_never(), None);
 
         first.fulfil(vec![10, 11]);
         drop(second);
         assert_eq!((tickets[0].id().await, tickets[1].id().await), (Some(11), None));
-        assert_eq!(cache.claim(1, [a, c].into_iter()).0.rows, [c]);
+        assert_eq!(cache.claim([a, c].into_iter()).0.rows, [c]);
     }
 
     #[tokio::test(start_paused = true)]
-    async fn ids_are_forgotten_with_time_size_and_era() {
+    async fn ids_are_forgotten_with_time_and_size() {
         let cache = IdCache::default();
-        let fetches = |era, url: &str| {
+        let fetches = |url: &str| {
             let rows = origins(&[url]);
-            let (claim, _) = cache.claim(era, rows.to_vec().into_iter());
+            let (claim, _) = cache.claim(rows.to_vec().into_iter());
             let fetched = !claim.rows.is_empty();
             claim.fulfil(vec![1]);
             fetched
         };
-        assert!(fetches(1, "a") && !fetches(1, "a"));
-        assert!(fetches(2, "a") && !fetches(2, "a"));
+        assert!(fetches("a") && !fetches("a"));
         tokio::time::advance(LIFETIME).await;
-        assert!(fetches(2, "a") && !fetches(2, "a"));
-        assert!(fetches(2, &"x".repeat(MOST_BYTES)) && fetches(2, "a"));
+        assert!(fetches("a") && !fetches("a"));
+        assert!(fetches(&"x".repeat(MOST_BYTES)) && fetches("a"));
     }
 }

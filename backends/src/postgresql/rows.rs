@@ -87,6 +87,10 @@ impl Rows {
         self.data.len() + self.spans.len() * size_of::<Span>() + self.by_key.allocation_size()
     }
 
+    pub(super) fn table(&self, index: usize) -> Table {
+        self.spans[index].table
+    }
+
     pub(super) fn get(&self, index: usize) -> Row<'_> {
         let Span { table, start, key_end, end } = self.spans[index];
         let key = &self.data[start..key_end];

@@ -1,5 +1,7 @@
 //! The statements that look up and write rows, made from their table's shape. Each takes rows of one table.
 
+use tokio_postgres::types::Type;
+
 use super::client::Statement;
 use super::rows::Row;
 use super::tables::{Column, Kind, Table};
@@ -29,6 +31,35 @@ pub(super) fn look_up(table: Table, rows: &[Row], absent: Absent) -> Statement {
     bind(Statement::new(sql), rows, shape.key)
 }
 
+/// A condition: that each row which [`bind_ids`] gives is stored with its id. Counts its parameters on.
+pub(super) fn have_ids(table: Table, parameters: &mut usize) -> String {
+    let key = table.shape().key;
+    let (stored, given) = (stored(table), given(key, *parameters));
+    *parameters += key.len() + 1;
+    format!("ARRAY(SELECT {stored}::bigint FROM {given}) = ${parameters}")
+}
+
+pub(super) fn bind_ids(statement: Statement, rows: &[Row]) -> Statement {
+    let key = rows.first().map(|row| row.table.shape().key).unwrap_or_default();
+    bind(statement, rows, key).bind(rows.iter().map(|row| row.id).collect::<Vec<_>>(), Type::INT8_ARRAY)
+}
+
+/// Returns arrays with the ids of the first few revisions or releases that are stored, and with a `fullname` of each.
+pub(super) fn first_persons(table: Table, rows: &[Row]) -> Statement {
+    const FEW: usize = 16;
+    let key = table.shape().key;
+    let person = by_key(table, if table == Table::Revision { "coalesce(author, committer)" } else { "author" });
+    let given = given(key, 0);
+    // `OFFSET 0` keeps the subquery from being run once for the condition and once for the result.
+    let sql = format!(
+        "SELECT coalesce(array_agg(id), '{{}}'), \
+            coalesce(array_agg((SELECT fullname FROM person WHERE person.id = few.person_id)), '{{}}') \
+         FROM (SELECT * FROM (SELECT given.id, {person} AS person_id FROM {given} OFFSET 0) AS asked \
+            WHERE person_id IS NOT NULL LIMIT {FEW}) AS few"
+    );
+    bind(Statement::new(sql), rows, key)
+}
+
 /// Fails if a key is taken.
 pub(super) fn copy(table: Table, rows: &[Row]) -> Statement {
     let columns = columns(table, rows);
@@ -37,18 +68,20 @@ pub(super) fn copy(table: Table, rows: &[Row]) -> Statement {
 }
 
 /// Skips the rows whose key is taken, and their `parts`. Returns an array with the id, or else 0, of each new row.
-pub(super) fn insert(table: Table, rows: &[Row], parts: &[Row]) -> Statement {
+/// Without a unique key, [`take_turn`] must come first.
+pub(super) fn insert(table: Table, has_unique_key: bool, rows: &[Row], parts: &[Row]) -> Statement {
     let shape = table.shape();
     let own_columns = columns(table, rows);
     let key = names(shape.key);
     let unless_taken = match table {
-        Table::DanglingBranch => format!("ON CONFLICT ({key}) WHERE {DANGLING}"),
-        Table::SkippedContent => format!("WHERE {} IS NULL ON CONFLICT ({key})", stored(table)),
-        Table::Reference => format!("ON CONFLICT ({key}, insertion_date)"),
-        _ => format!("ON CONFLICT ({key})"),
+        Table::DanglingBranch => format!("ON CONFLICT ({key}) WHERE {DANGLING} DO NOTHING"),
+        Table::SkippedContent => format!("WHERE {} IS NULL ON CONFLICT ({key}) DO NOTHING", stored(table)),
+        Table::Reference => format!("ON CONFLICT ({key}, insertion_date) DO NOTHING"),
+        _ if has_unique_key => format!("ON CONFLICT ({key}) DO NOTHING"),
+        _ => format!("WHERE {} IS NULL", stored(table)),
     };
     let (new, id) = (insert_given(table, &own_columns, 0), shape.id.unwrap_or("0"));
-    let mut sql = format!("WITH new AS ({new} {unless_taken} DO NOTHING RETURNING {id}::bigint AS new_id");
+    let mut sql = format!("WITH new AS ({new} {unless_taken} RETURNING {id}::bigint AS new_id");
     let mut part_columns = Vec::new();
     if let Some((part_table, whole)) = table.parts().filter(|_| !parts.is_empty()) {
         part_columns = columns(part_table, parts);
@@ -64,6 +97,18 @@ pub(super) fn take_turn(table: Table) -> Statement {
     Statement::new(format!("SELECT pg_advisory_xact_lock('{}'::regclass::oid::int, 0) IS NULL", table.shape().name))
 }
 
+/// Writes a record to the write-ahead log alone, so that the commit waits until synchronous standbys have all before it.
+pub(super) fn await_standbys() -> Statement {
+    Statement::new("SELECT pg_logical_emit_message(true, 'replay', ''::text) IS NULL")
+}
+
+/// Returns whether the index is on a serial column alone.
+pub(super) fn is_on_serial(index: &str) -> Statement {
+    let sql = "SELECT EXISTS (SELECT FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0] \
+               WHERE indexrelid = to_regclass(quote_ident($1)) AND indnatts = 1 AND atthasdef)";
+    Statement::new(sql).bind(index.to_owned(), Type::TEXT)
+}
+
 /// Returns an array with the type of each visit, or null.
 pub(super) fn visit_types(visits: &[Row]) -> Statement {
     let key = Table::Visit.shape().key;
@@ -76,6 +121,10 @@ pub(super) fn visit_types(visits: &[Row]) -> Statement {
 /// A scalar subquery is one index probe a row. A join might instead be planned as a scan of the whole table.
 fn stored(table: Table) -> String {
     let shape = table.shape();
+    // Without a unique index, other programs may have stored a URL twice. A bare `min(id)` could scan the index of ids.
+    if table == Table::Origin {
+        return by_key(table, "min(id + 0)");
+    }
     if table != Table::SkippedContent {
         return by_key(table, shape.id.unwrap_or("1"));
     }

@@ -104,6 +104,12 @@ impl Table {
         }
     }
 
+    /// Whether every id that a transaction takes from here is checked against its row. Takedowns delete origins, and a
+    /// batch has few authorities and fetchers.
+    pub(super) fn has_each_id_checked(self) -> bool {
+        matches!(self, Self::Origin | Self::Authority | Self::Fetcher)
+    }
+
     /// Whether rows are looked up before they are written, and are seldom written by two batches at once.
     pub(super) fn suits_copy(self) -> bool {
         use Table::*;

@@ -3,16 +3,15 @@
 //! Rows are looked up first, so that those left are almost surely new and can go by `COPY`, which costs the server the
 //! least. If another writer gets in between, the `COPY` fails, and an `INSERT` that skips taken keys does the work.
 
-use std::collections::{HashMap, HashSet};
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
-use super::client::{Answer, Failure, Session};
-use super::id_cache::IdCache;
+use super::client::{Answer, Failure, Session, Statement};
+use super::incarnation::Incarnation;
 use super::rows::{Row, Rows};
 use super::sql::{self, Absent};
 use super::tables::Table;
-use crate::{Error, ErrorKind, lock};
+use crate::{Error, ErrorKind};
 
 /// Fewer rows do not repay the extra round trip of a `COPY`.
 const FEWEST_TO_COPY_NEAR: usize = 32;
@@ -21,27 +20,17 @@ const FEWEST_TO_COPY_FAR: usize = 2000;
 const LARGE_ROW_BYTES: usize = 1 << 20;
 /// Bounds the memory, and the time that locks are held, for rows that need not be committed together.
 pub(super) const ROWS_AT_ONCE: usize = 50_000;
-/// How long a table goes without `COPY` after another writer took one of our keys.
-const CONTESTED_FOR: Duration = Duration::from_secs(60);
 /// A row that another writer inserted is found by the next lookup, unless it is deleted again.
 const MOST_LOOKUPS: usize = 4;
 
-/// What the calls of one backend learn for each other.
-#[derive(Default)]
-pub(super) struct Knowledge {
-    ids: IdCache,
-    last_conflicts: Mutex<HashMap<Table, Instant>>,
-}
-
-impl Knowledge {
-    fn is_contested(&self, table: Table) -> bool {
-        lock(&self.last_conflicts).get(&table).is_some_and(|when| when.elapsed() < CONTESTED_FOR)
-    }
-}
-
+/// Runs the transactions of one call, all in one incarnation of the database.
 pub(super) struct Writer<'a> {
-    pub(super) session: Session<'a>,
-    pub(super) knowledge: &'a Knowledge,
+    session: Session<'a>,
+    incarnation: Arc<Incarnation>,
+    /// Keys whose ids every further transaction checks, and those ids.
+    checked: (Rows, Vec<i64>),
+    /// Whether the last transaction may have read commits that a synchronous standby lacks.
+    is_ahead_of_standbys: bool,
 }
 
 /// Sorted rows of one table, and the rows of another that are part of them.
@@ -51,18 +40,60 @@ struct Group<'a> {
     parts: &'a [Row<'a>],
 }
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
+    pub(super) fn new(session: Session<'a>, incarnation: Arc<Incarnation>) -> Self {
+        Self { session, incarnation, checked: Default::default(), is_ahead_of_standbys: false }
+    }
+
+    /// The proof comes last, when the statements' locks keep a restore from slipping in before the commit.
+    async fn transaction(&mut self, mut statements: Vec<Statement>) -> Result<Vec<Answer>, Failure> {
+        let (keys, ids) = &self.checked;
+        let mut checked: Vec<Row> = ids.iter().enumerate().map(|(index, id)| keys.get(index).with_id(*id)).collect();
+        checked.sort_unstable();
+        statements.push(self.incarnation.proof(&checked));
+        let mut answers = self.session.transaction(statements).await?;
+        self.is_ahead_of_standbys = answers.pop().unwrap_or_default().column(1)?;
+        Ok(answers)
+    }
+
+    pub(super) async fn ask(&mut self, statement: Statement) -> Result<Answer, Failure> {
+        Ok(self.transaction(vec![statement]).await?.pop().unwrap_or_default())
+    }
+
+    /// Waits until all that was found is as durable as a write would be. A commit shows on the primary even if its wait
+    /// for a standby was cut short, so a row that is found may be there alone.
+    pub(super) async fn await_standbys(&mut self) -> Result<(), Failure> {
+        if self.is_ahead_of_standbys {
+            self.ask(sql::await_standbys()).await?;
+        }
+        Ok(())
+    }
+
     /// A number for each row, as [`sql::look_up`] gives it.
-    pub(super) async fn look_up(&mut self, rows: &[Row<'_>], absent: Absent) -> Result<Vec<i64>, Error> {
+    pub(super) async fn look_up(&mut self, rows: &[Row<'_>], absent: Absent) -> Result<Vec<i64>, Failure> {
+        Ok(self.look_up_and_ask(rows, absent, None).await?.0)
+    }
+
+    /// Also answers `question`, in the same round trip.
+    pub(super) async fn look_up_and_ask(
+        &mut self,
+        rows: &[Row<'_>],
+        absent: Absent,
+        question: Option<Statement>,
+    ) -> Result<(Vec<i64>, Option<Answer>), Failure> {
         if rows.is_empty() {
-            return Ok(Vec::new());
+            return Ok((Vec::new(), None));
         }
         // Neighbouring keys are on one page of the index.
         let order = sorted_indexes(rows);
         let sorted: Vec<Row> = order.iter().map(|index| rows[*index]).collect();
-        let statements = by_table(&sorted).map(|(table, rows)| sql::look_up(table, rows, absent)).collect();
+        let lookups = by_table(&sorted).map(|(table, rows)| sql::look_up(table, rows, absent));
+        let has_question = question.is_some();
+        let statements = lookups.chain(question).collect();
+        let mut answers = self.transaction(statements).await?;
+        let last_answer = answers.pop_if(|_| has_question);
         let mut found = Vec::with_capacity(rows.len());
-        for answer in self.session.transaction(statements).await? {
+        for answer in answers {
             found.extend(answer.column::<Vec<i64>>(0)?);
         }
         if found.len() != rows.len() {
@@ -70,16 +101,16 @@ impl Writer<'_> {
         }
         let mut numbers = vec![0; rows.len()];
         order.into_iter().zip(found).for_each(|(index, number)| numbers[index] = number);
-        Ok(numbers)
+        Ok((numbers, last_answer))
     }
 
-    /// The id of each row, which is written and committed first if need be.
-    pub(super) async fn ids(&mut self, rows: &Rows) -> Result<Vec<i64>, Error> {
+    /// The id of each row, which is written and committed first if need be. Further transactions rely on them.
+    pub(super) async fn ids(&mut self, rows: &Rows) -> Result<Vec<i64>, Failure> {
         let mut ids = vec![0; rows.len()];
         let mut wanted: Vec<usize> = (0..rows.len()).collect();
         while !wanted.is_empty() {
             let some = wanted.split_off(wanted.len().saturating_sub(ROWS_AT_ONCE));
-            let (claim, tickets) = self.knowledge.ids.claim(self.session.era(), some.iter().map(|at| rows.get(*at)));
+            let (claim, tickets) = self.incarnation.ids.claim(some.iter().map(|at| rows.get(*at)));
             let claimed = self.find_or_insert(&claim.rows).await?;
             claim.fulfil(claimed);
             for (index, ticket) in some.into_iter().zip(tickets) {
@@ -89,10 +120,34 @@ impl Writer<'_> {
                 }
             }
         }
+        self.check_from_now_on(rows, &ids);
         Ok(ids)
     }
 
-    async fn find_or_insert(&mut self, rows: &[Row<'_>]) -> Result<Vec<i64>, Error> {
+    /// Of the tables with too many rows to check, the newest row stands for the rest. It is the likeliest to be gone from
+    /// a server whose memory was rolled back with its disk, which the incarnation does not show.
+    fn check_from_now_on(&mut self, rows: &Rows, ids: &[i64]) {
+        let (mut chosen, mut newest) = (Vec::new(), BTreeMap::new());
+        for (index, id) in ids.iter().enumerate() {
+            match rows.table(index) {
+                table if table.has_each_id_checked() => chosen.push(index),
+                table => {
+                    let newest = newest.entry(table).or_insert(index);
+                    if *id > ids[*newest] {
+                        *newest = index;
+                    }
+                }
+            }
+        }
+        let (keys, checked_ids) = &mut self.checked;
+        for index in chosen.into_iter().chain(newest.into_values()) {
+            if keys.push_key_of(rows.get(index)) == checked_ids.len() {
+                checked_ids.push(ids[index]);
+            }
+        }
+    }
+
+    async fn find_or_insert(&mut self, rows: &[Row<'_>]) -> Result<Vec<i64>, Failure> {
         let mut ids = vec![0; rows.len()];
         // Sorted once, the rows cost little to sort again.
         let mut wanted = sorted_indexes(rows);
@@ -115,12 +170,12 @@ impl Writer<'_> {
     }
 
     /// Commits the rows whose key is free, all or none.
-    pub(super) async fn store(&mut self, rows: &Rows) -> Result<(), Error> {
+    pub(super) async fn store(&mut self, rows: &Rows) -> Result<(), Failure> {
         self.insert(rows.to_vec()).await.map(drop)
     }
 
     /// Like [`Self::store`], for rows that come with ids. Returns the ids that went unused, as their key was taken.
-    pub(super) async fn insert(&mut self, mut rows: Vec<Row<'_>>) -> Result<HashSet<(Table, i64)>, Error> {
+    pub(super) async fn insert(&mut self, mut rows: Vec<Row<'_>>) -> Result<HashSet<(Table, i64)>, Failure> {
         if rows.is_empty() {
             return Ok(HashSet::new());
         }
@@ -131,11 +186,11 @@ impl Writer<'_> {
         let suits_copy = |Group { table, rows, parts }: &Group| {
             let size = rows.len() + parts.len();
             let repays = size >= fewest || rows.iter().any(|row| row.fields.len() >= LARGE_ROW_BYTES);
-            table.suits_copy() && repays && !self.knowledge.is_contested(*table)
+            table.suits_copy() && repays && !self.incarnation.is_contested(*table)
         };
         let by_copy: Vec<bool> = groups.iter().map(suits_copy).collect();
         let answers = match self.write(&groups, &by_copy).await {
-            Err(failure) if failure.is_conflict() && by_copy.contains(&true) => {
+            Err(failure) if failure.conflict().is_some() && by_copy.contains(&true) => {
                 self.write(&groups, &vec![false; groups.len()]).await?
             }
             outcome => outcome?,
@@ -144,7 +199,7 @@ impl Writer<'_> {
         for (Group { table, rows, .. }, answer) in answers {
             let inserted: Vec<i64> = answer.column(0)?;
             if inserted.len() < rows.len() {
-                lock(&self.knowledge.last_conflicts).insert(*table, Instant::now());
+                self.incarnation.note_conflict(*table);
                 let inserted: HashSet<i64> = inserted.into_iter().collect();
                 unused.extend(
                     rows.iter().filter_map(|row| row.id).filter(|id| !inserted.contains(id)).map(|id| (*table, id)),
@@ -166,19 +221,19 @@ impl Writer<'_> {
                 statements.extend(by_table(rows).chain(by_table(parts)).map(|(of, rows)| (None, sql::copy(of, rows))));
                 continue;
             }
-            // Its unique index takes two nulls for different.
-            if table == Table::SkippedContent {
+            let has_unique_key = self.incarnation.has_unique_key(table);
+            if !has_unique_key {
                 statements.push((None, sql::take_turn(table)));
             }
-            statements.push((Some(group), sql::insert(table, rows, parts)));
+            statements.push((Some(group), sql::insert(table, has_unique_key, rows, parts)));
         }
         let (askers, statements): (Vec<_>, Vec<_>) = statements.into_iter().unzip();
-        let answers = self.session.transaction(statements).await?;
+        let answers = self.transaction(statements).await?;
         Ok(askers.into_iter().zip(answers).filter_map(|(group, answer)| Some((group?, answer))).collect())
     }
 
-    fn error(&self, kind: ErrorKind, message: &str) -> Error {
-        Error::new(kind, message).context(self.session.server())
+    fn error(&self, kind: ErrorKind, message: &str) -> Failure {
+        Error::new(kind, message).context(self.session.server()).into()
     }
 }
 

@@ -1,6 +1,8 @@
 //! Opens one connection, trying servers, addresses and TLS modes in libpq's order.
 
 use std::net::IpAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -8,16 +10,18 @@ use postgres_openssl::MakeTlsConnector;
 use secrecy::ExposeSecret;
 use tokio::task::JoinSet;
 use tokio_postgres::config::{LoadBalanceHosts, SslMode};
-use tokio_postgres::{Client, Config};
+use tokio_postgres::{AsyncMessage, Client, Config};
 
 use super::Conninfo;
 use super::destination::{self, Destination, Role, Server};
 use super::failure::{Failure, Phase};
+use super::pooler;
 use super::surroundings::ThisProcess;
+use crate::error::printable;
 use crate::{Error, ErrorKind};
 
 const GREETING: &str = "SELECT pg_postmaster_start_time(), current_setting('transaction_read_only')::boolean, \
-                        pg_is_in_recovery()";
+                        pg_is_in_recovery(), pg_backend_pid()";
 
 pub(super) struct Link {
     pub(super) client: Client,
@@ -26,6 +30,10 @@ pub(super) struct Link {
     pub(super) name: String,
     /// Tells this server from the one that takes its place.
     pub(super) server_started: DateTime<Utc>,
+    /// False behind a pooler, where nothing may be left in the server's session after a transaction.
+    pub(super) is_direct: bool,
+    /// Set when the server warns that a commit has stopped waiting for its synchronous standbys.
+    pub(super) skipped_standbys: Arc<AtomicBool>,
     /// The task that owns the socket, which ends when this is dropped.
     socket: JoinSet<Result<(), tokio_postgres::Error>>,
 }
@@ -117,9 +125,19 @@ impl Caller<'_> {
     async fn open(&self, address: Option<IpAddr>, mode: SslMode) -> Result<Link, Error> {
         let failed = |error| Error::from(Failure::new(Phase::Connecting, &error, &self.name, self.create_schema));
         let tls = self.destination.tls.connector(mode)?;
-        let (client, connection) = self.config(address, mode).connect(tls.clone()).await.map_err(failed)?;
+        let (client, mut connection) = self.config(address, mode).connect(tls.clone()).await.map_err(failed)?;
         let mut socket = JoinSet::new();
-        socket.spawn(connection);
+        let skipped_standbys = Arc::<AtomicBool>::default();
+        let skipped = skipped_standbys.clone();
+        socket.spawn(async move {
+            while let Some(message) = std::future::poll_fn(|cx| connection.poll_message(cx)).await {
+                if let AsyncMessage::Notice(notice) = message? {
+                    tracing::debug!("PostgreSQL says: {}", printable(notice.message()));
+                    skipped.fetch_or(notice.routine() == Some("SyncRepWaitForLSN"), Ordering::SeqCst);
+                }
+            }
+            Ok(())
+        });
         let greeting = client.query_typed_one(GREETING, &[]).await.map_err(failed)?;
         let fits = match self.role {
             Role::Any => true,
@@ -130,7 +148,8 @@ impl Caller<'_> {
             return Err(self.outage("it is not in the state that target_session_attrs asks for"));
         }
         let server_started = greeting.try_get(0).map_err(failed)?;
-        Ok(Link { client, tls, name: self.name.clone(), server_started, socket })
+        let is_direct = pooler::is_direct(&client, greeting.try_get(3).map_err(failed)?).await;
+        Ok(Link { client, tls, name: self.name.clone(), server_started, is_direct, skipped_standbys, socket })
     }
 
     fn config(&self, address: Option<IpAddr>, mode: SslMode) -> Config {

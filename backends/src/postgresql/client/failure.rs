@@ -8,6 +8,14 @@ use tokio_postgres::error::SqlState;
 
 use crate::{Error, ErrorKind};
 
+/// Shows in the server's log, and tells the failure of [`failing_unless`] from any other.
+const OUTDATED: &str = "replay will look its ids up again";
+
+/// An SQL expression that fails its transaction, to be [tried afresh](Failure::may_pass_afresh), unless `condition` holds.
+pub(crate) fn failing_unless(condition: &str) -> String {
+    format!("(CASE WHEN {condition} THEN '0' ELSE '{OUTDATED}' END)::int")
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Phase {
     Connecting,
@@ -22,6 +30,8 @@ enum Cause<'a> {
     Server(&'a str, &'a str),
     /// The message of a connection pooler. PgBouncer gives its own errors one SQLSTATE, and does not translate them.
     Pooler(&'a str),
+    /// The condition of [`failing_unless`] did not hold.
+    Outdated,
     Network,
     Tls,
     /// The driver gave up by itself.
@@ -37,6 +47,7 @@ enum Remedy {
     Rights,
     Partition,
     Sequence,
+    UniqueIndex,
     Settings,
     Pooler,
     PoolerLogin,
@@ -51,6 +62,10 @@ fn sort(phase: Phase, cause: Cause) -> (ErrorKind, Option<Remedy>) {
         (Cause::Pooler(message), Phase::Connecting) if rejects_login(message) => {
             return (Setup, Some(Remedy::PoolerLogin));
         }
+        (Cause::Pooler(message), _) if message.contains("statement pooling") => return (Setup, Some(Remedy::Pooler)),
+        // Like a statement timeout, it may come from the batch's size.
+        (Cause::Pooler("query_timeout" | "query timeout"), Phase::Running) => return (Suspect, None),
+        (Cause::Pooler(_) | Cause::Outdated, _) => return (Outage, None),
         (Cause::Tls, Phase::Connecting) => return (Setup, Some(Remedy::Certificates)),
         (Cause::Driver, Phase::Connecting) => return (Setup, Some(Remedy::Credentials)),
         (_, Phase::Connecting | Phase::Beginning) => return (Outage, None),
@@ -72,11 +87,15 @@ fn sort(phase: Phase, cause: Cause) -> (ErrorKind, Option<Remedy>) {
         ("08" | "40" | "53" | "57" | "58", ..) | (_, "55P03" | "25P03", _) => (Outage, None),
         // A row was deleted after its id was looked up. The next attempt looks again.
         (_, "23503", _) => (Outage, None),
+        // `ON CONFLICT` misses a key in an index that is being rebuilt.
+        (_, "23505", _) => (Outage, None),
+        // Another client of a pooler has left a statement of that name. The next attempt takes another.
+        (_, "42P05", _) => (Outage, None),
+        (_, "42P10", _) => (Setup, Some(Remedy::UniqueIndex)),
         ("42" | "3F" | "0A", ..) => (Setup, Some(Remedy::Schema)),
         (_, "26000", _) => (Setup, Some(Remedy::Pooler)),
         (_, "XX001" | "XX002", _) => (Setup, Some(Remedy::ServerLog)),
-        // Conflicts on an object's key are handled, so this one is on a serial id.
-        (_, "23505" | "2200H", _) => (Setup, Some(Remedy::Sequence)),
+        (_, "2200H", _) => (Setup, Some(Remedy::Sequence)),
         (_, "23514", "ExecFindPartition") => (Setup, Some(Remedy::Partition)),
         ("22" | "23", ..) => (Refused, None),
         // One code covers both a value too large for an index and a server that has run out of room or ids.
@@ -88,9 +107,16 @@ fn sort(phase: Phase, cause: Cause) -> (ErrorKind, Option<Remedy>) {
 
 fn rejects_login(pooler_message: &str) -> bool {
     let message = pooler_message.to_ascii_lowercase();
-    ["authentication failed", "login rejected", "no such ", "ssl required", "unsupported startup parameter"]
-        .iter()
-        .any(|words| message.contains(words))
+    [
+        "authentication failed",
+        "login rejected",
+        "no such database",
+        "no such user",
+        "ssl required",
+        "unsupported startup parameter",
+    ]
+    .iter()
+    .any(|words| message.contains(words))
 }
 
 impl Remedy {
@@ -110,8 +136,12 @@ impl Remedy {
                 "Grant the user CONNECT on the database, SELECT and INSERT on its tables, and USAGE on its sequences."
             }
             Self::Sequence => "Check that each table's sequence is above its highest id and below its own limit.",
+            Self::UniqueIndex => {
+                "A table lacks a valid unique index on its key. Compare the indexes with those of a database that \
+                 `swh db init` has just made, and create the missing one."
+            }
             Self::Settings => "Correct the setting, in `query_options` or in the `options` of `db`.",
-            Self::Pooler => "Run the connection pooler in session mode, or let it track prepared statements.",
+            Self::Pooler => "Run the connection pooler in session or transaction mode.",
             Self::PoolerLogin => {
                 "Check the user, the password, `dbname`, `sslmode` and `options` against the connection pooler's config."
             }
@@ -134,14 +164,18 @@ fn create_partitions() -> String {
 #[derive(Debug)]
 pub(crate) struct Failure {
     error: Error,
-    conflict: bool,
+    /// The unique index in which a key was taken.
+    conflict: Option<String>,
+    may_pass_afresh: bool,
 }
 
 impl Failure {
     /// `create_schema` is the remedy for a missing database or table.
     pub(super) fn new(phase: Phase, source: &tokio_postgres::Error, server: &str, create_schema: &str) -> Self {
-        let (kind, remedy) = sort(phase, cause_of(source));
+        let cause = cause_of(source);
+        let (kind, remedy) = sort(phase, cause);
         let error = match source.as_db_error() {
+            _ if matches!(cause, Cause::Outdated) => Error::new(kind, "the database has changed under a transaction"),
             // The detail is left out, as it quotes whole rows.
             Some(said) => {
                 let message = said.message().replace(char::is_control, " ");
@@ -150,17 +184,38 @@ impl Failure {
             None => Error::from_source(kind, source),
         };
         let error = remedy.into_iter().fold(error, |error, remedy| error.with_remedy(remedy.text(create_schema)));
-        Self { error: error.context(server), conflict: source.code() == Some(&SqlState::UNIQUE_VIOLATION) }
+        let conflict = source.as_db_error().filter(|said| *said.code() == SqlState::UNIQUE_VIOLATION);
+        Self {
+            error: error.context(server),
+            conflict: conflict.map(|said| said.constraint().unwrap_or_default().to_owned()),
+            may_pass_afresh: matches!(cause, Cause::Outdated | Cause::Server("23503" | "23505" | "42P05" | "42P10", _)),
+        }
     }
 
-    /// Whether a row's key was taken.
-    pub(crate) fn is_conflict(&self) -> bool {
-        self.conflict
+    /// The unique index in which a row's key was taken.
+    pub(crate) fn conflict(&self) -> Option<&str> {
+        self.conflict.as_deref()
     }
 
-    /// Whether only the rows were at fault, so that the connection is as good as before.
+    /// Whether it may come from outdated ids, from an index that is being replaced, or from a race.
+    pub(crate) fn may_pass_afresh(&self) -> bool {
+        self.may_pass_afresh
+    }
+
+    /// For a conflict on a serial id, which no later attempt is sure to avoid.
+    pub(crate) fn blaming_sequence(self) -> Error {
+        Error::setup(self.error.to_string(), Remedy::Sequence.text(""))
+    }
+
+    /// Whether the connection is as good as before.
     pub(super) fn spares_connection(&self) -> bool {
-        self.conflict || self.error.kind() == ErrorKind::Refused
+        self.may_pass_afresh || self.error.kind() == ErrorKind::Refused
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { error, conflict: None, may_pass_afresh: false }
     }
 }
 
@@ -174,6 +229,7 @@ fn cause_of(error: &tokio_postgres::Error) -> Cause<'_> {
     if let Some(said) = error.as_db_error() {
         return match (said.code().code(), said.routine()) {
             ("08P01", None) => Cause::Pooler(said.message()),
+            ("22P02", _) if said.message().contains(OUTDATED) => Cause::Outdated,
             (code, routine) => Cause::Server(code, routine.unwrap_or_default()),
         };
     }
@@ -213,9 +269,10 @@ mod tests {
             (Beginning, &["42704", "22023", "55P02", "42501"], Setup),
             (Beginning, &["57P01", "57014"], Outage),
             (Running, &["40P01", "40001", "55P03", "25006", "53100", "57P01", "57P02", "58030", "23503"], Outage),
+            (Running, &["23505", "42P05"], Outage),
             (Running, &["57014", "53200", "08P01", "XX000", "54000", "P0001", ""], Suspect),
             (Running, &["22003", "22021", "22P05", "23502", "23514"], Refused),
-            (Running, &["42P01", "42703", "42P10", "42501", "23505", "2200H", "26000", "XX002"], Setup),
+            (Running, &["42P01", "42703", "42P10", "42501", "2200H", "26000", "XX002"], Setup),
         ];
         for (phase, codes, expected) in cases {
             for code in *codes {
@@ -236,7 +293,12 @@ mod tests {
             (Connecting, Cause::Pooler("no such database: swh"), Setup),
             (Connecting, Cause::Pooler("no more connections allowed (max_client_conn)"), Outage),
             (Beginning, Cause::Pooler("query_wait_timeout"), Outage),
-            (Running, Cause::Pooler("server conn crashed?"), Suspect),
+            (Running, Cause::Pooler("server conn crashed?"), Outage),
+            (Running, Cause::Pooler("database configuration changed"), Outage),
+            (Running, Cause::Pooler("query timeout"), Suspect),
+            (Connecting, Cause::Pooler("server login has been failing, try again later (server_login_retry)"), Outage),
+            (Beginning, Cause::Pooler("transaction blocks not allowed in statement pooling mode"), Setup),
+            (Running, Cause::Outdated, Outage),
             (Connecting, Cause::Network, Outage),
             (Connecting, Cause::Tls, Setup),
             (Connecting, Cause::Driver, Setup),

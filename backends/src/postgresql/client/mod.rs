@@ -5,6 +5,7 @@ mod conninfo;
 mod destination;
 mod failure;
 mod pool;
+mod pooler;
 mod session;
 mod statement;
 mod surroundings;
@@ -14,7 +15,7 @@ use std::fmt;
 use std::num::NonZeroUsize;
 
 use conninfo::Conninfo;
-pub(crate) use failure::Failure;
+pub(crate) use failure::{Failure, failing_unless};
 pub(crate) use pool::Pool;
 pub(crate) use session::Session;
 pub(crate) use statement::{Answer, Statement};

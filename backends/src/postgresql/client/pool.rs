@@ -57,8 +57,8 @@ impl Pool {
 #[derive(Default)]
 pub(super) struct Server {
     started: Mutex<Option<DateTime<Utc>>>,
-    /// An era ends when a connection is lost or another server answers. A failover may undo commits, so what was
-    /// learnt in one era is not trusted in the next.
+    /// An era ends when a connection is lost or another server answers. The other connections of that era may be to a
+    /// server that is gone or demoted, and are replaced.
     era: AtomicU64,
     /// Whether it has ever answered at once. A slow answer proves nothing, as either side may have been busy.
     pub(super) is_near: AtomicBool,
@@ -78,8 +78,8 @@ impl Server {
 
 pub(super) struct Connection {
     pub(super) link: Link,
-    pub(super) era: u64,
-    /// Prepared `COPY` statements by their text. All others are planned at each use, for the tables' present size.
+    era: u64,
+    /// Prepared `COPY` statements by their text, on a direct link. All others are planned at each use, for the tables' present size.
     pub(super) copies: HashMap<String, tokio_postgres::Statement>,
     pub(super) server: Arc<Server>,
 }

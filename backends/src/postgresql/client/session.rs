@@ -7,24 +7,25 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use deadpool::managed::Object;
-use futures::future::{BoxFuture, ready};
+use futures::future::{BoxFuture, join, ready};
 use futures::{FutureExt, SinkExt, poll};
-use tokio_postgres::Client;
 use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{Client, CopyInSink};
 
 use super::failure::Phase;
 use super::pool::{Connection, Opener};
 use super::statement::{Input, Parameter};
 use super::{Answer, Failure, Statement};
-use crate::Error;
+use crate::{Error, ErrorKind};
 
 /// The settings are local to the transaction, so that a connection pooler passes none of them on to other clients.
 /// - Every lookup is by key, also in a table that was empty when a foreign key's check was planned.
 /// - A wait for another writer ends as an outage, before a deadline could blame an object for it.
+/// - A commit that stops waiting for a standby tells so by a warning only.
 /// - The server frees our locks within a minute if this machine vanishes.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL timezone = 'UTC'; \
     SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off; \
-    SET LOCAL lock_timeout = '10s'; \
+    SET LOCAL lock_timeout = '10s'; SET LOCAL client_min_messages = warning; \
     SET LOCAL tcp_keepalives_idle = 30; SET LOCAL tcp_keepalives_interval = 10; SET LOCAL tcp_keepalives_count = 3";
 
 const APPLY_SETTINGS: &str = "SELECT count(set_config(name, value, true)) FROM unnest($1, $2) AS setting (name, value)";
@@ -54,11 +55,6 @@ impl<'a> Session<'a> {
         Self { connection, idle: true, settings, create_schema }
     }
 
-    /// Changes whenever the server may have lost commits.
-    pub(crate) fn era(&self) -> u64 {
-        self.connection.era
-    }
-
     pub(crate) fn is_near(&self) -> bool {
         self.connection.server.is_near.load(Ordering::Relaxed)
     }
@@ -77,10 +73,16 @@ impl<'a> Session<'a> {
         Ok(self.transaction(vec![statement]).await?.pop().unwrap_or_default())
     }
 
-    /// Runs and commits the statements. That takes one round trip, or two for each `COPY`.
+    /// Runs and commits the statements. That takes one round trip, or two for each `COPY`, and one more for a
+    /// first `COPY` that is not prepared.
     pub(crate) async fn transaction(&mut self, statements: Vec<Statement>) -> Result<Vec<Answer>, Failure> {
         self.idle = false;
-        let (phase, error) = match run(&mut self.connection, self.settings, statements).await {
+        let mut has_ended = false;
+        let (phase, error) = match run(&mut self.connection, self.settings, statements, &mut has_ended).await {
+            Ok(_) if self.connection.link.skipped_standbys.load(Ordering::SeqCst) => {
+                let message = "a commit was cancelled while it waited for a synchronous standby";
+                return Err(Error::new(ErrorKind::Outage, message).context(self.server()).into());
+            }
             Ok(answers) => {
                 self.idle = true;
                 return Ok(answers);
@@ -89,7 +91,7 @@ impl<'a> Session<'a> {
         };
         let failure = Failure::new(phase, &error, self.server(), self.create_schema);
         if failure.spares_connection() {
-            self.idle = self.connection.link.client.batch_execute("ROLLBACK").await.is_ok();
+            self.idle = has_ended || self.connection.link.client.batch_execute("ROLLBACK").await.is_ok();
         }
         Err(failure)
     }
@@ -111,18 +113,14 @@ impl Drop for Session<'_> {
     }
 }
 
+/// `has_ended` is set once `COMMIT` is sent. Nothing may follow that, as a pooler then hands the server to another client.
 async fn run(
     connection: &mut Connection,
     settings: &[(String, String)],
     statements: Vec<Statement>,
+    has_ended: &mut bool,
 ) -> Result<Vec<Answer>, Fault> {
     let client = &connection.link.client;
-    for Statement { sql, input } in &statements {
-        if matches!(input, Input::Copy(_)) && !connection.copies.contains_key(sql) {
-            let prepared = client.prepare(sql).await.map_err(|error| (Phase::Running, error))?;
-            connection.copies.insert(sql.clone(), prepared);
-        }
-    }
     let mut pipeline = Pipeline::default();
     let (sent, is_near) = (Instant::now(), &connection.server.is_near);
     let begin = command(client, BEGIN).inspect(move |_| {
@@ -140,16 +138,28 @@ async fn run(
         let step = match input {
             Input::Parameters(parameters) => query(client, sql, parameters).boxed(),
             Input::Copy(data) => {
-                // A COPY that cannot start, as after a conflict, leaves the driver out of step with the server.
-                if index > 0 {
-                    pipeline.receive().await?;
+                let prepared = match connection.copies.get(&sql) {
+                    Some(prepared) => {
+                        // A COPY that cannot start, as after a conflict, leaves the driver out of step with the server.
+                        if index > 0 {
+                            pipeline.receive().await?;
+                        }
+                        prepared.clone()
+                    }
+                    None => pipeline.receive_with(client.prepare(&sql)).await?,
+                };
+                let sink = pipeline.receive_with(client.copy_in(&prepared)).await?;
+                // Behind a pooler it is dropped here, which closes it before the transaction ends.
+                if connection.link.is_direct {
+                    connection.copies.insert(sql, prepared);
                 }
-                copy(client, connection.copies[&sql].clone(), data).boxed()
+                copy(sink, data).boxed()
             }
         };
         pipeline.send(Phase::Running, step).await?;
     }
     pipeline.send(Phase::Running, command(client, "COMMIT")).await?;
+    *has_ended = true;
     pipeline.receive().await?;
     pipeline.answers.truncate(count);
     Ok(pipeline.answers)
@@ -176,14 +186,26 @@ impl<'a> Pipeline<'a> {
         Ok(())
     }
 
+    /// Waits for every answer, also after a failure.
     async fn receive(&mut self) -> Result<(), Fault> {
+        let mut first_fault = None;
         for (phase, request) in std::mem::take(&mut self.sent) {
-            let answer = request.await.map_err(|error| (phase, error))?;
-            if phase == Phase::Running {
-                self.answers.push(answer);
+            match request.await {
+                Ok(answer) if phase == Phase::Running => self.answers.push(answer),
+                Ok(_) => {}
+                Err(error) => first_fault = first_fault.or(Some((phase, error))),
             }
         }
-        Ok(())
+        first_fault.map_or(Ok(()), Err)
+    }
+
+    /// Sends one more request in the same round trip, and returns its answer.
+    async fn receive_with<T>(
+        &mut self,
+        request: impl Future<Output = Result<T, tokio_postgres::Error>>,
+    ) -> Result<T, Fault> {
+        let (earlier, answer) = join(self.receive(), request).await;
+        earlier.and(answer.map_err(|error| (Phase::Running, error)))
     }
 }
 
@@ -197,12 +219,8 @@ async fn query(client: &Client, sql: String, parameters: Vec<Parameter>) -> Resu
     client.query_typed_opt(&sql, &parameters).await.map(Answer)
 }
 
-async fn copy(
-    client: &Client,
-    statement: tokio_postgres::Statement,
-    mut data: Bytes,
-) -> Result<Answer, tokio_postgres::Error> {
-    let mut sink = pin!(client.copy_in(&statement).await?);
+async fn copy(sink: CopyInSink<Bytes>, mut data: Bytes) -> Result<Answer, tokio_postgres::Error> {
+    let mut sink = pin!(sink);
     while !data.is_empty() {
         sink.feed(data.split_to(data.len().min(COPY_MESSAGE_BYTES))).await?;
     }

@@ -12,22 +12,28 @@ mod visits;
 
 use replay_model::{ExtId, Object, ObjectType, Reference};
 
+use super::client::Failure;
 use super::rows::Rows;
-use super::sql::Absent;
+use super::sql::{self, Absent};
 use super::tables::Table;
 use super::writer::Writer;
-use crate::{Error, Refusal};
+use crate::Refusal;
+use crate::hashed_names::HashedNames;
 
 /// Stores objects that are within the schema's limits.
 pub(super) async fn add(
     writer: &mut Writer<'_>,
     object_type: ObjectType,
     objects: &[&Object],
-) -> Result<Vec<Refusal>, Error> {
+    hashed_names: &HashedNames,
+) -> Result<Vec<Refusal>, Failure> {
     // A lookup would cost visits and statuses two more round trips, and save nothing.
     let new: Vec<&Object> = match object_type {
         ObjectType::OriginVisit | ObjectType::OriginVisitStatus => objects.to_vec(),
-        _ => missing(writer, objects).await?.iter().filter(|it| !it.repeats).map(|it| objects[it.index]).collect(),
+        _ => {
+            let missing = missing(writer, objects, Some(hashed_names)).await?;
+            missing.iter().filter(|it| !it.repeats).map(|it| objects[it.index]).collect()
+        }
     };
     match object_type {
         ObjectType::OriginVisitStatus => {
@@ -62,7 +68,12 @@ pub(super) struct Missing {
     repeats: bool,
 }
 
-pub(super) async fn missing(writer: &mut Writer<'_>, objects: &[&Object]) -> Result<Vec<Missing>, Error> {
+/// Shows `hashed_names` a few of those that are stored.
+pub(super) async fn missing(
+    writer: &mut Writer<'_>,
+    objects: &[&Object],
+    hashed_names: Option<&HashedNames>,
+) -> Result<Vec<Missing>, Failure> {
     let urls = objects.iter().map(|object| match object {
         Object::OriginVisit(visit) => Some(&visit.origin),
         Object::OriginVisitStatus(status) => Some(&status.origin),
@@ -76,11 +87,22 @@ pub(super) async fn missing(writer: &mut Writer<'_>, objects: &[&Object]) -> Res
         let place = push_key(&mut keys, object, origin);
         places.push((place, Missing { index, repeats: place < earlier }));
     }
-    let stored = writer.look_up(&keys.to_vec(), Absent::Zero).await?;
+    let is_named = |index: &usize| hashed_names.is_some_and(|it| it.concerns(objects[*index]));
+    let named: Vec<_> = (0..objects.len()).filter(is_named).map(|index| keys.get(places[index].0)).collect();
+    let question = named.first().map(|row| sql::first_persons(row.table, &named));
+    let (stored, answer) = writer.look_up_and_ask(&keys.to_vec(), Absent::Zero, question).await?;
+    if let Some((hashed_names, answer)) = hashed_names.zip(answer) {
+        for (id, fullname) in answer.column::<Vec<Vec<u8>>>(0)?.iter().zip(answer.column::<Vec<Option<Vec<u8>>>>(1)?) {
+            let mut sent = objects.iter().filter(|object| object.id().is_some_and(|it| it == id));
+            if let Some((object, fullname)) = sent.find(|object| hashed_names.concerns(object)).zip(fullname) {
+                hashed_names.compare(object, &fullname);
+            }
+        }
+    }
     Ok(places.into_iter().filter(|(place, _)| stored[*place] == 0).map(|(_, missing)| missing).collect())
 }
 
-pub(super) async fn add_references(writer: &mut Writer<'_>, edges: &[Reference]) -> Result<(), Error> {
+pub(super) async fn add_references(writer: &mut Writer<'_>, edges: &[Reference]) -> Result<(), Failure> {
     let mut rows = Rows::default();
     for Reference { source, target } in edges {
         rows.push(Table::Reference, &[&target.kind.name(), &&target.id[..], &source.kind.name(), &&source.id[..]]);

@@ -2,10 +2,10 @@
 
 use replay_model::{GitDate, Person, Release, Revision};
 
-use super::{Error, Rows, Table, Writer};
+use super::{Failure, Rows, Table, Writer};
 use crate::postgresql::wire::{Field, Pairs, instant};
 
-pub(super) async fn add(writer: &mut Writer<'_>, revisions: &[&Revision]) -> Result<(), Error> {
+pub(super) async fn add(writer: &mut Writer<'_>, revisions: &[&Revision]) -> Result<(), Failure> {
     let persons: Vec<_> = revisions.iter().flat_map(|revision| [&revision.author, &revision.committer]).collect();
     let persons = person_ids(writer, &persons).await?;
     let mut rows = Rows::default();
@@ -24,7 +24,7 @@ pub(super) async fn add(writer: &mut Writer<'_>, revisions: &[&Revision]) -> Res
     writer.store(&rows).await
 }
 
-pub(super) async fn add_releases(writer: &mut Writer<'_>, releases: &[&Release]) -> Result<(), Error> {
+pub(super) async fn add_releases(writer: &mut Writer<'_>, releases: &[&Release]) -> Result<(), Failure> {
     let authors: Vec<_> = releases.iter().map(|release| &release.author).collect();
     let authors = person_ids(writer, &authors).await?;
     let mut rows = Rows::default();
@@ -36,7 +36,7 @@ pub(super) async fn add_releases(writer: &mut Writer<'_>, releases: &[&Release])
     writer.store(&rows).await
 }
 
-async fn person_ids(writer: &mut Writer<'_>, persons: &[&Option<Person>]) -> Result<Vec<Option<i64>>, Error> {
+async fn person_ids(writer: &mut Writer<'_>, persons: &[&Option<Person>]) -> Result<Vec<Option<i64>>, Failure> {
     let mut rows = Rows::default();
     let mut push = |Person { fullname, name, email }: &Person| rows.push(Table::Person, &[fullname, name, email]);
     let places: Vec<_> = persons.iter().map(|person| person.as_ref().map(&mut push)).collect();

@@ -1,9 +1,9 @@
 use replay_model::Snapshot;
 
-use super::{Absent, Error, Rows, Table, Writer};
+use super::{Absent, Failure, Rows, Table, Writer};
 
 /// The snapshots have distinct ids.
-pub(super) async fn add(writer: &mut Writer<'_>, snapshots: &[&Snapshot]) -> Result<(), Error> {
+pub(super) async fn add(writer: &mut Writer<'_>, snapshots: &[&Snapshot]) -> Result<(), Failure> {
     let (mut wholes, mut branches, mut places) = (Rows::default(), Rows::default(), Vec::new());
     for snapshot in snapshots {
         let whole = wholes.push(Table::Snapshot, &[&snapshot.id]);

@@ -2,13 +2,13 @@
 
 use replay_model::{ByteString, OriginVisit, OriginVisitStatus};
 
-use super::{Absent, Error, Rows, Table, Writer};
+use super::{Absent, Failure, Rows, Table, Writer};
 use crate::postgresql::sql;
 use crate::{Reason, Refusal};
 
 const NO_TYPE: &str = "the status has no `type`, and its visit is not stored yet; replay the visits first";
 
-pub(super) async fn add_visits(writer: &mut Writer<'_>, visits: &[&OriginVisit]) -> Result<(), Error> {
+pub(super) async fn add_visits(writer: &mut Writer<'_>, visits: &[&OriginVisit]) -> Result<(), Failure> {
     let urls: Vec<_> = visits.iter().map(|visit| &visit.origin).collect();
     let origins = origin_ids(writer, &urls).await?;
     let mut rows = Rows::default();
@@ -21,7 +21,7 @@ pub(super) async fn add_visits(writer: &mut Writer<'_>, visits: &[&OriginVisit])
 pub(super) async fn add_statuses(
     writer: &mut Writer<'_>,
     statuses: &[&OriginVisitStatus],
-) -> Result<Vec<Refusal>, Error> {
+) -> Result<Vec<Refusal>, Failure> {
     let urls: Vec<_> = statuses.iter().map(|status| &status.origin).collect();
     let origins = origin_ids(writer, &urls).await?;
 
@@ -32,7 +32,7 @@ pub(super) async fn add_statuses(
     let places: Vec<_> = statuses.iter().zip(&origins).map(&mut visit_if_untyped).collect();
     let stored_types: Vec<Option<String>> = match visits.len() {
         0 => Vec::new(),
-        _ => writer.session.ask(sql::visit_types(&visits.to_vec())).await?.column(0)?,
+        _ => writer.ask(sql::visit_types(&visits.to_vec())).await?.column(0)?,
     };
 
     let (mut rows, mut refusals) = (Rows::default(), Vec::new());
@@ -49,7 +49,7 @@ pub(super) async fn add_statuses(
 }
 
 /// Adds the origins that are not stored.
-async fn origin_ids(writer: &mut Writer<'_>, urls: &[&ByteString]) -> Result<Vec<i64>, Error> {
+async fn origin_ids(writer: &mut Writer<'_>, urls: &[&ByteString]) -> Result<Vec<i64>, Failure> {
     let mut rows = Rows::default();
     let places: Vec<_> = urls.iter().map(|url| rows.push(Table::Origin, &[url])).collect();
     let ids = writer.ids(&rows).await?;
@@ -60,7 +60,7 @@ async fn origin_ids(writer: &mut Writer<'_>, urls: &[&ByteString]) -> Result<Vec
 pub(super) async fn stored_origins(
     writer: &mut Writer<'_>,
     urls: &[Option<&ByteString>],
-) -> Result<Vec<Option<i64>>, Error> {
+) -> Result<Vec<Option<i64>>, Failure> {
     let mut rows = Rows::default();
     let places: Vec<_> = urls.iter().map(|url| url.map(|url| rows.push(Table::Origin, &[url]))).collect();
     let ids = writer.look_up(&rows.to_vec(), Absent::Zero).await?;

@@ -1,0 +1,109 @@
+//! What the calls of one backend learn for each other, and how each transaction proves that it still holds.
+//!
+//! An id means something in one history of the database only. A failover or a restore starts another, where the same
+//! numbers go to other rows, and behind a pooler no connection is lost to tell of it. So all that is learnt belongs to an
+//! incarnation: a stretch in which one server ran without a break on the same tables. Every transaction ends with
+//! [`Incarnation::proof`], which fails in any other, and so neither gives nor takes an id across that line.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use tokio_postgres::types::Type;
+
+use super::client::{Failure, Session, Statement, failing_unless};
+use super::id_cache::IdCache;
+use super::rows::Row;
+use super::sql;
+use super::tables::Table;
+use crate::lock;
+
+/// Bytes that differ between any two incarnations, whatever the session's settings.
+/// - The start time tells servers apart, also those that come from one backup.
+/// - Recovery from a backend's crash keeps that time, but resets the statistics.
+/// - The files of the tables that hand out ids change with the database, and when a dump is restored into it.
+/// - So does the transaction that wrote `dbversion`, if the restore deletes rows instead of tables.
+const MARK: &str = "array_send(ARRAY[pg_postmaster_start_time(), pg_stat_get_bgwriter_stat_reset_time()]) || \
+    array_send(ARRAY[pg_relation_filepath('origin'), pg_relation_filepath('person'), \
+        pg_relation_filepath('directory_entry_dir'), pg_relation_filepath('directory_entry_file'), \
+        pg_relation_filepath('directory_entry_rev'), pg_relation_filepath('snapshot'), \
+        pg_relation_filepath('snapshot_branch')]) || \
+    array_send(ARRAY(SELECT xmin FROM dbversion ORDER BY version DESC LIMIT 1))";
+
+/// Schemas from before 2020 have a hash index there, which cannot be unique.
+const HAS_UNIQUE_URLS: &str = "EXISTS (SELECT FROM pg_index \
+    JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0] \
+    WHERE indrelid = 'origin'::regclass AND attname = 'url' AND indnatts = 1 \
+        AND indisunique AND indisvalid AND indpred IS NULL)";
+
+/// Only a transaction that writes waits for synchronous standbys.
+const IS_AHEAD_OF_STANDBYS: &str = "current_setting('synchronous_standby_names') <> '' \
+    AND NOT pg_is_in_recovery() AND txid_current_if_assigned() IS NULL";
+
+/// How long a table goes without `COPY` after another writer took one of our keys.
+const CONTESTED_FOR: Duration = Duration::from_secs(60);
+
+pub(super) struct Incarnation {
+    mark: Vec<u8>,
+    has_unique_urls: bool,
+    pub(super) ids: IdCache,
+    last_conflicts: Mutex<HashMap<Table, Instant>>,
+}
+
+impl Incarnation {
+    /// Fails in another incarnation, or unless each of the sorted `rows` has its id. Else its second column says whether
+    /// the transaction may have read commits that a synchronous standby lacks.
+    pub(super) fn proof(&self, rows: &[Row]) -> Statement {
+        let mut condition = format!("{MARK} = $1");
+        let mut parameters = 1;
+        let tables = || rows.chunk_by(|one, next| one.table == next.table);
+        for rows in tables() {
+            condition += &format!(" AND {}", sql::have_ids(rows[0].table, &mut parameters));
+        }
+        let statement = Statement::new(format!("SELECT {}, {IS_AHEAD_OF_STANDBYS}", failing_unless(&condition)));
+        tables().fold(statement.bind(self.mark.clone(), Type::BYTEA), sql::bind_ids)
+    }
+
+    /// Whether an index keeps two writers from both inserting a key.
+    pub(super) fn has_unique_key(&self, table: Table) -> bool {
+        match table {
+            Table::Origin => self.has_unique_urls,
+            // Its unique index takes two nulls for different.
+            Table::SkippedContent => false,
+            _ => true,
+        }
+    }
+
+    pub(super) fn note_conflict(&self, table: Table) {
+        lock(&self.last_conflicts).insert(table, Instant::now());
+    }
+
+    pub(super) fn is_contested(&self, table: Table) -> bool {
+        lock(&self.last_conflicts).get(&table).is_some_and(|when| when.elapsed() < CONTESTED_FOR)
+    }
+}
+
+/// The incarnation that new calls assume.
+#[derive(Default)]
+pub(super) struct Latest(Mutex<Option<Arc<Incarnation>>>);
+
+impl Latest {
+    pub(super) async fn get(&self, session: &mut Session<'_>) -> Result<Arc<Incarnation>, Failure> {
+        if let Some(known) = lock(&self.0).clone() {
+            return Ok(known);
+        }
+        let answer = session.ask(Statement::new(format!("SELECT {MARK}, {HAS_UNIQUE_URLS}"))).await?;
+        let (mark, has_unique_urls) = (answer.column(0)?, answer.column(1)?);
+        let mut latest = lock(&self.0);
+        let same = latest.take().filter(|known| known.mark == mark);
+        let new = || {
+            Arc::new(Incarnation { mark, has_unique_urls, ids: IdCache::default(), last_conflicts: Mutex::default() })
+        };
+        Ok(latest.insert(same.unwrap_or_else(new)).clone())
+    }
+
+    /// Calls that use it go on until their own proof fails.
+    pub(super) fn forget(&self, outdated: &Arc<Incarnation>) {
+        lock(&self.0).take_if(|known| Arc::ptr_eq(known, outdated));
+    }
+}

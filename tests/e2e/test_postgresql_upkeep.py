@@ -1,0 +1,104 @@
+"""What an administrator does to a database while workers write, and what its past has left in it."""
+
+import pytest
+from swh.model.model import Origin
+from test_postgresql import waiting_for_locks, wide_directory
+
+from harness.feed import Feed
+from harness.generator import generate
+from harness.messages import Message, of_type
+
+MESSAGES = list(generate(300))
+
+
+@pytest.mark.parametrize("added_again", [True, False])
+@pytest.mark.parametrize("kind", ["origin_visit", "origin_visit_status"])
+def test_an_origin_that_a_takedown_deleted_gets_its_new_id(kind, added_again, postgresql, replay):
+    gone, kept = Origin(url="https://example.org/a"), Origin(url="https://example.org/b")
+    fields = of_type(MESSAGES, kind)[0].fields() | {"type": "git"}
+    first, second = (
+        [Message.from_fields(kind, fields | {"origin": it.url, "visit": visit}) for it in (gone, kept)]
+        for visit in (1, 2)
+    )
+    with Feed(replay, postgresql.config()) as feed:
+        feed.send(first)
+        feed.worker.wait_until(lambda: postgresql.count(kind) == 2, "the first two")
+        postgresql.reference.object_delete([gone.swhid()])
+        postgresql.reference.origin_add([gone] * added_again)
+        feed.send(second)
+
+    postgresql.assert_holds(second)
+    assert postgresql.count(kind) == 3
+
+
+@pytest.mark.parametrize("table", ["metadata_authority", "metadata_fetcher"])
+def test_a_deleted_source_of_metadata_is_added_again(table, postgresql, replay):
+    first = of_type(MESSAGES, "raw_extrinsic_metadata")[0]
+    second = Message.from_fields(first.object_type, first.fields() | {"id": b"", "format": "another"})
+    with Feed(replay, postgresql.config()) as feed:
+        feed.send([first])
+        feed.worker.wait_until(lambda: postgresql.count(first.object_type), "the first")
+        postgresql.query(f"DELETE FROM {first.object_type}; DELETE FROM {table}")
+        feed.send([second])
+
+    postgresql.assert_holds([second])
+
+
+def test_workers_that_share_entries_outlast_rebuilt_tables_and_indexes(postgresql, redis, replay, job):
+    directories = [wide_directory(b"%020d" % number) for number in range(400)]
+    config = job(postgresql.config(), directories, privileged=False, replayer=redis.reporter())
+    config["journal_client"]["batch_size"] = 2
+    workers = [replay.start(config) for _ in range(3)]
+    workers[0].wait_until(lambda: postgresql.count("directory"), "the first write")
+
+    postgresql.query("VACUUM FULL directory_entry_file")
+    postgresql.query("ALTER TABLE directory ADD remark text")
+    while any(worker.running for worker in workers):
+        postgresql.query("REINDEX TABLE CONCURRENTLY directory_entry_file")
+
+    assert [worker.wait() for worker in workers] == [0, 0, 0]
+    postgresql.assert_holds(directories)
+    assert redis.records() == []
+
+
+def test_a_conflict_that_on_conflict_misses_is_tried_again(postgresql, replay, job):
+    """A second index stands for the one that `REINDEX CONCURRENTLY` builds, where the race is too short to arrange."""
+    entry = {"name": b"a", "type": "file", "target": b"t" * 20, "perms": 0o100644}
+    directory = Message.from_fields("directory", {"entries": [entry]})
+    postgresql.query("CREATE UNIQUE INDEX second ON directory_entry_file (name)")
+    postgresql.query("INSERT INTO directory_entry_file VALUES (DEFAULT, %s, 'a', 0)", b"t" * 20)
+
+    worker = replay.start(job(postgresql.config(), [directory], privileged=False))
+    worker.wait_for_output("23505")
+    postgresql.query("DROP INDEX second")
+    worker.wait()
+
+    postgresql.assert_holds([directory])
+
+
+def test_a_sequence_behind_its_table_stops_the_worker(postgresql, replay, job):
+    postgresql.query("INSERT INTO origin SELECT n, n::text FROM generate_series(1, 100) AS n")
+
+    worker = replay.run(job(postgresql.config(), [Origin(url="https://example.org/")]), expect=1)
+
+    assert "sequence is above its highest id" in worker.stderr
+
+
+def test_origins_are_stored_once_without_a_unique_index(postgresql, replay, job):
+    postgresql.query("DROP INDEX origin_url_idx; CREATE INDEX ON origin USING hash (url)")
+    messages = of_type(MESSAGES, "origin", "origin_visit", "origin_visit_status")
+    config = job(postgresql.config(), messages)
+    replay.run(config, "check")
+    with postgresql.connect() as other, other.transaction():
+        other.execute("LOCK origin IN SHARE MODE")
+        workers = [replay.start(config) for _ in range(3)]
+        workers[0].wait_until(lambda: len(waiting_for_locks(postgresql)) >= 3, "writers to meet")
+    assert [worker.wait() for worker in workers] == [0, 0, 0]
+
+    postgresql.assert_holds(messages)
+    assert postgresql.query("SELECT url FROM origin GROUP BY url HAVING count(*) > 1") == []
+    # The reference's own writers can race there.
+    postgresql.query("INSERT INTO origin (url) SELECT url FROM origin")
+    visits = postgresql.count("origin_visit")
+    replay.run(config)
+    assert postgresql.count("origin_visit") == visits
