@@ -17,6 +17,33 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is waiting for a server. Its /readyz says which."
 
+      - alert: ReplayPartitionUnavailable
+        expr: max by (job, topic, partition) (replay_partition_unavailable) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Partition {{ $labels.partition }} of {{ $labels.topic }} cannot be read. `replay status` says why."
+
+      - alert: ReplayCommitsFailing
+        expr: replay_uncommitted_partitions > 0 unless on (job, instance) replay_outage == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot commit its offsets. Its log says why."
+
+      # These two last until `replay offsets clear-losses`, as the group's commits remember a loss.
+      - alert: ReplayMissedMessages
+        expr: max by (job) (replay_group_missed_messages > 0 or replay_missed_messages_total > 0)
+        labels: {severity: critical}
+        annotations:
+          summary: "Messages left the journal before they were read. `replay offsets show --json` says where."
+
+      - alert: ReplayLogTruncated
+        expr: max by (job) (replay_group_log_truncations > 0 or replay_log_truncations_total > 0)
+        labels: {severity: warning}
+        annotations:
+          summary: "A log of the journal was cut back or made anew. `replay offsets show --json` says which."
+
       - alert: ReplayStalled
         expr: |
           replay_lag > 0

@@ -44,6 +44,10 @@ pub(crate) struct Cli {
     #[arg(long, value_name = "RIGHTS", ignore_case = true, env = "SWH_STORAGE_CHECK_CONFIG")]
     pub check_config: Option<CheckConfig>,
 
+    /// Wait for topics that do not exist yet, instead of exiting with 2
+    #[arg(long)]
+    pub wait_for_topics: bool,
+
     /// Print the version
     #[arg(long, hide = true, action = clap::ArgAction::Version)]
     versions: Option<bool>,

@@ -4,7 +4,7 @@ use replay_backends::Error;
 
 use crate::config::{JournalConfig, JournalSource, KafkaConfig, ReplayerConfig, StartAt};
 use crate::exit::Usage;
-use crate::journal::kafka::{Subscription, Wanted, consumer_properties};
+use crate::journal::kafka::{Following, Subscription, Wanted, consumer_properties};
 use crate::kafka::{Cluster, Group};
 
 pub(super) struct JournalGroup {
@@ -26,6 +26,11 @@ impl JournalGroup {
     /// The topics that a worker would read. Blocks.
     pub(super) fn subscription(&self) -> anyhow::Result<Subscription> {
         Ok(self.wanted.select(&self.group.ask(Cluster::topics)?)?)
+    }
+
+    /// The same, for a command that goes on. Blocks.
+    pub(super) fn following(&self) -> anyhow::Result<Following> {
+        Ok(Following::new(self.wanted.clone(), self.group.ask(Cluster::topics)?)?)
     }
 }
 

@@ -48,7 +48,7 @@ pub(crate) enum Command {
 pub(crate) async fn run(cli: Cli) -> anyhow::Result<()> {
     cli.common.source.warn_of_misplaced_options();
     let Some(command) = cli.command else {
-        return replay::run(&cli.common, cli.stop_after_objects, cli.check_config).await;
+        return replay::run(&cli.common, cli.stop_after_objects, cli.check_config, cli.wait_for_topics).await;
     };
     match command {
         Command::Check(options) => check::run(&cli.common, &options).await,

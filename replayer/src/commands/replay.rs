@@ -22,7 +22,12 @@ use crate::telemetry::{self, Reporting, Statsd, Tally, Vocabulary};
 /// Redis is needed only when something fails, so a slow one does not hold up the start.
 const REDIS_CHECK: Duration = Duration::from_secs(2);
 
-pub(super) async fn run(common: &Common, stop_after: Option<u64>, check: Option<CheckConfig>) -> anyhow::Result<()> {
+pub(super) async fn run(
+    common: &Common,
+    stop_after: Option<u64>,
+    check: Option<CheckConfig>,
+    wait_for_topics: bool,
+) -> anyhow::Result<()> {
     let config = common.source.load()?;
     let (storage_config, journal_config) = (config.storage()?, config.journal(&common.types)?);
     let replayer = config.replayer()?;
@@ -50,7 +55,7 @@ pub(super) async fn run(common: &Common, stop_after: Option<u64>, check: Option<
         let checked = check_storage(&*storage, &storage_config, check);
         let ((), reporter) = tokio::try_join!(checked, reporter(&replayer))?;
         // Only now: a worker that cannot write must not take partitions from those that can.
-        anyhow::Ok((reporter, open_journal(journal_config, &replayer, &tally, &statsd).await?))
+        anyhow::Ok((reporter, open_journal(journal_config, &replayer, wait_for_topics, &tally, &statsd).await?))
     };
     let Some((reporter, mut journal)) = stop.run_until_cancelled(opening).await.transpose()? else { return Ok(()) };
 
@@ -117,7 +122,8 @@ async fn reporter(replayer: &ReplayerConfig) -> Result<Option<Arc<dyn Reporter>>
 async fn open_journal(
     config: JournalConfig,
     replayer: &ReplayerConfig,
-    tally: &Tally,
+    wait_for_topics: bool,
+    tally: &Arc<Tally>,
     statsd: &Arc<Statsd>,
 ) -> anyhow::Result<Box<dyn Journal>> {
     match &config.source {
@@ -125,8 +131,9 @@ async fn open_journal(
         JournalSource::Kafka(kafka) => {
             let wanted = Wanted::new(&config, kafka, &replayer.copies);
             let kafka = KafkaConfig { storm: replayer.storm.clone(), ..kafka.clone() };
-            let (memory_limit, outages, statsd) = (replayer.memory_limit, tally.outages.clone(), statsd.clone());
-            Ok(Box::new(blocking(move || KafkaJournal::open(kafka, &wanted, memory_limit, outages, statsd)).await?))
+            let (memory_limit, tally, statsd) = (replayer.memory_limit, tally.clone(), statsd.clone());
+            let open = move || KafkaJournal::open(kafka, &wanted, wait_for_topics, memory_limit, tally, statsd);
+            Ok(Box::new(blocking(open).await?))
         }
     }
 }

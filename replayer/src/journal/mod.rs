@@ -26,7 +26,8 @@ pub(crate) const LARGEST_MESSAGE: usize = 256 << 20;
 /// What a message costs in memory beside its bytes: its bookkeeping and its decoded object.
 const MESSAGE_OVERHEAD: usize = 512;
 
-/// A source of messages. It sends [`Event::Items`] only when asked to, and other events whenever they happen.
+/// A source of messages. It sends [`Event::Items`] only when asked to or just before it ends, and other events whenever
+/// they happen.
 #[async_trait]
 pub(crate) trait Journal: Send {
     /// Never blocks.

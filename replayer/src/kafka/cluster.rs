@@ -1,9 +1,9 @@
 //! A client that reads a cluster's metadata and a group's offsets without joining the group. Its calls block.
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 use rdkafka::Offset;
@@ -13,11 +13,14 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use replay_backends::kafka::{Client, Observer, Properties};
 use replay_backends::{Error, ErrorKind, Outages};
 
-use super::{Offsets, Partition, native_list, offsets_of};
+use super::timeout::Timeout;
+use super::{Answers, Commit, Note, Offsets, Partition, Reason, fetch_metadata, leaders, native_list};
+use crate::lock;
 
-/// Short at first, as a refused login shows only when a call has timed out; doubled for brokers that are slow.
-const FIRST_TIMEOUT_SECONDS: u64 = 2;
-const LONGEST_TIMEOUT_SECONDS: u64 = 16;
+const CREATION_TIMEOUT: Duration = Duration::from_secs(16);
+
+/// Topics by name, with their partitions.
+pub(crate) type Listing = BTreeMap<String, Vec<Partition>>;
 
 /// A consumer that never joins `group`, never commits by itself, and never resets an offset.
 pub(crate) fn outsider(properties: &Properties, group: &str) -> Result<Client<BaseConsumer<Observer>>, Error> {
@@ -31,11 +34,16 @@ pub(crate) fn outsider(properties: &Properties, group: &str) -> Result<Client<Ba
 }
 
 /// Each call is one attempt, and fails with an outage or a set-up error. See [`Cluster::insist`].
+///
+/// A call that returns [`Answers`] names the partitions that cannot answer. For any other, they are an outage.
 pub(crate) struct Cluster {
     client: Client<BaseConsumer<Observer>>,
     properties: Properties,
     group: String,
-    timeout_seconds: AtomicU64,
+    timeout: Mutex<Timeout>,
+    /// The last question failed, perhaps as a leader or the coordinator has moved. A client that reads no topic does not
+    /// find that out by itself.
+    is_stale: AtomicBool,
     /// Sees into open transactions.
     uncommitted_view: OnceLock<Result<Client<BaseConsumer<Observer>>, Error>>,
 }
@@ -46,7 +54,8 @@ impl Cluster {
             client: outsider(properties, group)?,
             properties: properties.clone(),
             group: group.to_owned(),
-            timeout_seconds: AtomicU64::new(FIRST_TIMEOUT_SECONDS),
+            timeout: Mutex::new(Timeout::new(Instant::now())),
+            is_stale: AtomicBool::new(false),
             uncommitted_view: OnceLock::new(),
         })
     }
@@ -66,68 +75,101 @@ impl Cluster {
         outages.wait_out("Kafka", keep_trying, || call(self))
     }
 
-    /// Every topic that this user may see, with its partitions.
-    pub(crate) fn topics(&self) -> Result<BTreeMap<String, Vec<Partition>>, Error> {
-        let metadata = self.ask(|client, timeout| client.fetch_metadata(None, timeout))?;
+    /// Every topic that this user may see, with its partitions. One that cannot answer has none.
+    pub(crate) fn topics(&self) -> Result<Listing, Error> {
+        let metadata = self.attempt(&self.client, |client, timeout| fetch_metadata(client, None, timeout))?;
         let listed = metadata.topics().iter().map(|topic| {
             let partition = |index| Partition { topic: topic.name().to_owned(), index };
-            let mut partitions: Vec<_> = topic.partitions().iter().map(|it| partition(it.id())).collect();
+            let known = if topic.error().is_none() { topic.partitions() } else { &[] };
+            let mut partitions: Vec<_> = known.iter().map(|it| partition(it.id())).collect();
             partitions.sort_unstable();
             (topic.name().to_owned(), partitions)
         });
         Ok(listed.collect())
     }
 
+    /// The client, for [`fetch_metadata`]. Ask it other questions through [`Cluster::ask`].
+    pub(crate) fn client(&self) -> &BaseConsumer<Observer> {
+        &self.client
+    }
+
     /// The first offset that each log still has.
     pub(crate) fn starts(&self, partitions: &[Partition]) -> Result<Offsets, Error> {
-        self.look_up(&self.client, partitions, Offset::Beginning)
+        self.available_starts(partitions)?.whole()
+    }
+
+    pub(crate) fn available_starts(&self, partitions: &[Partition]) -> Result<Answers<i64>, Error> {
+        self.look_up(partitions, Offset::Beginning)
     }
 
     /// Where each log ends for a reader: by default, before any open transaction.
     pub(crate) fn ends(&self, partitions: &[Partition]) -> Result<Offsets, Error> {
-        self.look_up(&self.client, partitions, Offset::End)
+        self.available_ends(partitions)?.whole()
+    }
+
+    pub(crate) fn available_ends(&self, partitions: &[Partition]) -> Result<Answers<i64>, Error> {
+        self.look_up(partitions, Offset::End)
     }
 
     /// The first message written at or after `time`, in each log that has one.
     pub(crate) fn first_since(&self, partitions: &[Partition], time: DateTime<Utc>) -> Result<Offsets, Error> {
-        self.look_up(&self.client, partitions, Offset::Offset(time.timestamp_millis().max(0)))
+        self.look_up(partitions, Offset::Offset(time.timestamp_millis().max(0)))?.whole()
     }
 
     /// The group's commits.
     pub(crate) fn committed(&self, partitions: &[Partition]) -> Result<Offsets, Error> {
+        let commits = self.available_commits(partitions)?.whole()?;
+        Ok(commits.into_iter().map(|(partition, commit)| (partition, commit.offset)).collect())
+    }
+
+    pub(crate) fn available_commits(&self, partitions: &[Partition]) -> Result<Answers<Commit>, Error> {
+        let mut answers = Answers::default();
         if partitions.is_empty() {
-            return Ok(Offsets::new());
+            return Ok(answers);
         }
-        self.ask(|client, timeout| {
-            let list = native_list(partitions.iter().map(|partition| (partition, Offset::Invalid)))?;
-            offsets_of(&client.committed_offsets(list, timeout)?)
-        })
+        let list = self.ask(|client, timeout| {
+            client.committed_offsets(native_list(partitions.iter().map(|it| (it, Offset::Invalid)))?, timeout)
+        })?;
+        for element in list.elements() {
+            if let Some(code) = element.error().err().and_then(|error| error.rdkafka_error_code()) {
+                answers.unavailable.0.insert((&element).into(), Reason::Refused(code));
+            } else if let Offset::Offset(offset) = element.offset() {
+                answers.found.insert((&element).into(), Commit { offset, note: Note::parse(element.metadata()) });
+            }
+        }
+        self.check_rights(&self.client, answers)
     }
 
     /// The partitions whose offset lies past their log, open transactions included. `ends` spares most of them the question.
     pub(crate) fn beyond_the_log(&self, offsets: &Offsets, ends: &Offsets) -> Result<Vec<Partition>, Error> {
-        let past = |ends: &Offsets| -> Vec<Partition> {
-            let is_past = |(partition, end): &(&Partition, &i64)| offsets.get(partition).is_some_and(|it| it > end);
-            ends.iter().filter(is_past).map(|(partition, _)| partition.clone()).collect()
-        };
-        let suspects = past(ends);
-        if suspects.is_empty() {
-            return Ok(suspects);
-        }
-        Ok(past(&self.written_ends(&suspects)?))
+        Ok(self.available_beyond(offsets, ends)?.whole()?.into_keys().collect())
+    }
+
+    /// The same, with where each such log ends.
+    pub(crate) fn available_beyond(&self, offsets: &Offsets, ends: &Offsets) -> Result<Answers<i64>, Error> {
+        let is_past = |partition: &Partition, end: &i64| offsets.get(partition).is_some_and(|it| it > end);
+        let suspects = ends.iter().filter(|(partition, end)| is_past(partition, end));
+        let mut written = self.available_written_ends(&suspects.map(|(it, _)| it.clone()).collect::<Vec<_>>())?;
+        written.found.retain(|partition, end| is_past(partition, end));
+        Ok(written)
     }
 
     /// Where each log ends, open transactions included.
     pub(crate) fn written_ends(&self, partitions: &[Partition]) -> Result<Offsets, Error> {
+        self.available_written_ends(partitions)?.whole()
+    }
+
+    fn available_written_ends(&self, partitions: &[Partition]) -> Result<Answers<i64>, Error> {
+        if partitions.is_empty() {
+            return Ok(Answers::default());
+        }
         let view = self.uncommitted_view.get_or_init(|| {
             let mut properties = self.properties.clone();
             properties.set("isolation.level", "read_uncommitted");
             outsider(&properties, &self.group)
         });
-        let view = view.as_ref().map_err(Error::clone)?;
-        // Nothing else tells this client of partitions that were added since its last question.
-        self.ask_through(view, |view, timeout| view.fetch_metadata(None, timeout))?;
-        self.look_up(view, partitions, Offset::End)
+        // Nothing else tells this client of the leaders that have moved and the partitions that were added.
+        self.ask_each_leader(view.as_deref().map_err(Error::clone)?, partitions, Offset::End)
     }
 
     /// Creates those that do not exist. `-1` partitions or replicas is the brokers' default.
@@ -135,7 +177,7 @@ impl Cluster {
         let admin: Client<AdminClient<Observer>> = Client::new(&self.properties, Observer::default())?;
         let new_topics: Vec<_> =
             names.iter().map(|name| NewTopic::new(name, partitions, TopicReplication::Fixed(replicas))).collect();
-        let timeout = Some(Duration::from_secs(LONGEST_TIMEOUT_SECONDS));
+        let timeout = Some(CREATION_TIMEOUT);
         let options = AdminOptions::new().request_timeout(timeout).operation_timeout(timeout);
         let results = futures::executor::block_on(admin.create_topics(&new_topics, &options));
         for (name, code) in
@@ -153,14 +195,43 @@ impl Cluster {
         }
     }
 
-    fn look_up(&self, client: &BaseConsumer<Observer>, partitions: &[Partition], at: Offset) -> Result<Offsets, Error> {
+    fn look_up(&self, partitions: &[Partition], at: Offset) -> Result<Answers<i64>, Error> {
         if partitions.is_empty() {
-            return Ok(Offsets::new());
+            return Ok(Answers::default());
         }
-        self.ask_through(client, |client, timeout| {
-            let list = native_list(partitions.iter().map(|partition| (partition, at)))?;
-            offsets_of(&client.offsets_for_times(list, timeout)?)
-        })
+        if !self.is_stale.load(Ordering::Relaxed) {
+            match self.attempt(&self.client, |client, timeout| leaders::ask_together(client, partitions, at, timeout)) {
+                Err(error) if error.kind() == ErrorKind::Outage => {}
+                result => return result.map(Answers::from),
+            }
+        }
+        let answers = self.ask_each_leader(&self.client, partitions, at);
+        self.is_stale.store(!answers.as_ref().is_ok_and(|it| it.unavailable.is_empty()), Ordering::Relaxed);
+        answers
+    }
+
+    fn ask_each_leader(
+        &self,
+        client: &BaseConsumer<Observer>,
+        partitions: &[Partition],
+        at: Offset,
+    ) -> Result<Answers<i64>, Error> {
+        let answers = self.attempt(client, |client, timeout| {
+            Ok(leaders::ask_each(client, &fetch_metadata(client, None, timeout)?, partitions, at, timeout))
+        })?;
+        self.check_rights(client, answers)
+    }
+
+    /// A partition that is unavailable for want of a login or a right is a set-up error.
+    fn check_rights<T>(&self, client: &BaseConsumer<Observer>, answers: Answers<T>) -> Result<Answers<T>, Error> {
+        for (partition, reason) in &answers.unavailable.0 {
+            let code = if let Reason::Refused(code) = reason { *code } else { RDKafkaErrorCode::OperationTimedOut };
+            let error = self.explain(client, &KafkaError::Global(code));
+            if error.kind() == ErrorKind::Setup {
+                return Err(error.context(partition.to_string()));
+            }
+        }
+        Ok(answers)
     }
 
     /// Makes any call of the client, with a timeout, and explains its error.
@@ -168,21 +239,26 @@ impl Cluster {
         &self,
         call: impl FnOnce(&BaseConsumer<Observer>, Duration) -> KafkaResult<T>,
     ) -> Result<T, Error> {
-        self.ask_through(&self.client, call)
+        let result = self.attempt(&self.client, |client, timeout| {
+            if self.is_stale.load(Ordering::Relaxed) {
+                fetch_metadata(client, None, timeout)?;
+            }
+            call(client, timeout)
+        });
+        self.is_stale.store(result.is_err(), Ordering::Relaxed);
+        result
     }
 
-    fn ask_through<T>(
+    fn attempt<T>(
         &self,
         client: &BaseConsumer<Observer>,
         call: impl FnOnce(&BaseConsumer<Observer>, Duration) -> KafkaResult<T>,
     ) -> Result<T, Error> {
-        let seconds = self.timeout_seconds.load(Ordering::Relaxed);
-        let result = call(client, Duration::from_secs(seconds));
+        let (timeout, started) = (lock(&self.timeout).get(), Instant::now());
+        let result = call(client, timeout);
+        lock(&self.timeout).observe(started, Instant::now());
         client.context().drain(|wait| client.poll(wait));
-        result.map_err(|error| {
-            self.timeout_seconds.store((seconds * 2).min(LONGEST_TIMEOUT_SECONDS), Ordering::Relaxed);
-            self.explain(client, &error)
-        })
+        result.map_err(|error| self.explain(client, &error))
     }
 
     fn explain(&self, client: &BaseConsumer<Observer>, error: &KafkaError) -> Error {

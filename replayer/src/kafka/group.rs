@@ -1,6 +1,7 @@
 //! A consumer group as a command sees it: from outside, and with little patience for brokers that are down. Its calls block.
 
 use std::collections::BTreeMap;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -11,14 +12,17 @@ use replay_backends::kafka::Properties;
 use replay_backends::{Error, ErrorKind};
 use serde::Serialize;
 
-use super::{Cluster, Offsets, Partition, native_list};
+use super::{Cluster, Note, Offsets, Partition, Unavailable, native_list};
 use crate::config::StartAt;
+use crate::lock;
 use crate::telemetry::text::plural;
 
 /// How long new attempts are made at brokers that have not answered yet, or did not last time.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// The same at brokers that do answer, and may be electing a leader or loading the group.
-const PATIENCE_WHEN_UP: Duration = Duration::from_secs(12);
+const PATIENCE_WHEN_UP: Duration = Duration::from_secs(20);
+/// The same for a partition that has no leader at all, or is so new that a broker has not heard of it.
+const PATIENCE_WHEN_OFFLINE: Duration = Duration::from_secs(1);
 const PAUSE: Duration = Duration::from_millis(200);
 const STOPPED_ANSWERING: &str = "Some broker answered: another may be down or overloaded. Try again later.";
 
@@ -26,6 +30,8 @@ pub(crate) struct Group {
     pub name: String,
     cluster: Cluster,
     is_up: AtomicBool,
+    /// Those that have been waited for in vain.
+    given_up: Mutex<Unavailable>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -45,6 +51,27 @@ pub(crate) struct Position {
 }
 
 pub(crate) type Positions = BTreeMap<Partition, Position>;
+
+/// Where a group stands in the logs that answer.
+pub(crate) struct Standing {
+    pub positions: Positions,
+    /// Of the partitions that have a commit.
+    pub notes: BTreeMap<Partition, Note>,
+    pub unavailable: Unavailable,
+}
+
+impl Standing {
+    /// How many messages were deleted unread, whether or not a worker has moved past them.
+    pub(crate) fn missed(&self, partition: &Partition) -> u64 {
+        self.positions.get(partition).map_or(0, |it| it.missed()) + self.notes.get(partition).map_or(0, |it| it.missed)
+    }
+
+    /// Whether the log was cut back or made anew after the group had read from it.
+    pub(crate) fn was_truncated(&self, partition: &Partition) -> bool {
+        self.positions.get(partition).is_some_and(|it| it.is_beyond)
+            || self.notes.get(partition).is_some_and(|it| it.truncations > 0)
+    }
+}
 
 impl Position {
     /// Where a worker would begin now.
@@ -68,7 +95,8 @@ impl Position {
 
 impl Group {
     pub(crate) fn new(properties: &Properties, name: &str) -> Result<Self, Error> {
-        Ok(Self { name: name.to_owned(), cluster: Cluster::new(properties, name)?, is_up: AtomicBool::new(false) })
+        let (is_up, given_up) = Default::default();
+        Ok(Self { name: name.to_owned(), cluster: Cluster::new(properties, name)?, is_up, given_up })
     }
 
     /// Repeats `call` through an outage of a few seconds.
@@ -82,7 +110,9 @@ impl Group {
                 result => {
                     let was_up = self.is_up.swap(result.is_ok(), Ordering::Relaxed);
                     return result.map_err(|error| match error.kind() {
-                        ErrorKind::Outage if was_up => error.with_remedy(STOPPED_ANSWERING),
+                        ErrorKind::Outage if was_up && error.remedy() != Some(Unavailable::REMEDY) => {
+                            error.with_remedy(STOPPED_ANSWERING)
+                        }
                         _ => error,
                     });
                 }
@@ -90,26 +120,54 @@ impl Group {
         }
     }
 
+    /// Of every one of the partitions, or an outage that names those which cannot answer.
     pub(crate) fn positions(&self, partitions: &[Partition]) -> Result<Positions, Error> {
+        let Standing { positions, unavailable, .. } = self.standing(partitions)?;
+        unavailable.check().map(|()| positions)
+    }
+
+    /// Waits for an election, but only once for the same partitions.
+    pub(crate) fn standing(&self, partitions: &[Partition]) -> Result<Standing, Error> {
+        let started = Instant::now();
+        loop {
+            let standing = self.look_at(partitions)?;
+            let patience = if standing.unavailable.may_pass() { PATIENCE_WHEN_UP } else { PATIENCE_WHEN_OFFLINE };
+            let is_known = standing.unavailable.0.keys().all(|it| lock(&self.given_up).contains(it));
+            if is_known || started.elapsed() >= patience {
+                lock(&self.given_up).clone_from(&standing.unavailable);
+                return Ok(standing);
+            }
+            std::thread::sleep(PAUSE);
+        }
+    }
+
+    fn look_at(&self, partitions: &[Partition]) -> Result<Standing, Error> {
         // Starts, commits, ends: in this order, a group that moves meanwhile never seems to be outside a log.
-        let starts = self.ask(|cluster| cluster.starts(partitions))?;
-        let commits = self.ask(|cluster| cluster.committed(partitions))?;
-        let ends = self.ask(|cluster| cluster.ends(partitions))?;
-        let beyond = self.ask(|cluster| cluster.beyond_the_log(&commits, &ends))?;
-        let position = |it: &Partition| {
-            let (Some(&start), Some(&end)) = (starts.get(it), ends.get(it)) else {
+        let starts = self.ask(|cluster| cluster.available_starts(partitions))?;
+        let commits = self.ask(|cluster| cluster.available_commits(partitions))?;
+        let ends = self.ask(|cluster| cluster.available_ends(&starts.unavailable.others(partitions)))?;
+        let offsets: Offsets = commits.found.iter().map(|(it, commit)| (it.clone(), commit.offset)).collect();
+        let beyond = self.ask(|cluster| cluster.available_beyond(&offsets, &ends.found))?;
+        let unavailable = [commits.unavailable, beyond.unavailable, ends.unavailable, starts.unavailable];
+        let unavailable = Unavailable(unavailable.into_iter().flat_map(|it| it.0).collect());
+        let position = |it: Partition| {
+            let (Some(&start), Some(&end)) = (starts.found.get(&it), ends.found.get(&it)) else {
                 let unknown = Error::new(ErrorKind::Outage, format!("{it}: the brokers do not say where its log ends"));
                 return Err(unknown.with_remedy("Try again once the partition has a leader."));
             };
-            let (committed, is_beyond) = (commits.get(it).copied(), beyond.binary_search(it).is_ok());
-            Ok((it.clone(), Position { start, end, committed, is_beyond }))
+            let (committed, is_beyond) = (offsets.get(&it).copied(), beyond.found.contains_key(&it));
+            Ok((it, Position { start, end, committed, is_beyond }))
         };
-        partitions.iter().map(position).collect()
+        let positions = unavailable.others(partitions).into_iter().map(position).collect::<Result<_, _>>()?;
+        let notes = commits.found.into_iter().map(|(partition, commit)| (partition, commit.note)).collect();
+        Ok(Standing { positions, notes, unavailable })
     }
 
     /// `None` if the brokers do not tell. The question goes to all of them, so one that is down must not fail a command.
     pub(crate) fn members(&self) -> Option<Vec<GroupMember>> {
-        let listed = self.cluster.ask(|client, timeout| client.fetch_group_list(Some(&self.name), timeout));
+        let list = || self.cluster.ask(|client, timeout| client.fetch_group_list(Some(&self.name), timeout));
+        // The second question leaves out a broker that the others have given up meanwhile.
+        let listed = list().or_else(|_| list());
         let listed = listed.inspect_err(|error| tracing::debug!("cannot list the group's members: {error}")).ok()?;
         // To this request, a group that uses `group.protocol: consumer` is listed and yet dead.
         if listed.groups().iter().any(|group| group.state() == "Dead") {
@@ -151,7 +209,7 @@ impl Group {
         if !accepted {
             return Ok(false);
         }
-        // librdkafka calls a commit done if any one partition of it is.
+        // A worker may have started since.
         let partitions: Vec<Partition> = offsets.keys().cloned().collect();
         let committed = self.ask(|cluster| cluster.committed(&partitions))?;
         match partitions.iter().find(|it| committed.get(it) != offsets.get(it)) {

@@ -1,7 +1,11 @@
 //! Questions to a Kafka cluster that every command may ask. None of them disturbs a running group.
 
+mod answers;
 mod cluster;
 mod group;
+mod leaders;
+mod note;
+mod timeout;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,8 +14,11 @@ use rdkafka::error::KafkaResult;
 use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{Offset, TopicPartitionList};
 
-pub(crate) use cluster::{Cluster, outsider};
-pub(crate) use group::{Group, GroupMember, Position, Positions};
+pub(crate) use answers::{Answers, Reason, Unavailable, first_few};
+pub(crate) use cluster::{Cluster, Listing, outsider};
+pub(crate) use group::{Group, GroupMember, Position, Positions, Standing};
+pub(crate) use leaders::fetch_metadata;
+pub(crate) use note::{Commit, Fingerprint, Note};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Partition {

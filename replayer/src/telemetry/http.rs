@@ -83,6 +83,9 @@ fn publish(tally: &Tally) {
         counter!(format!("{metrics}_bytes_total"), &label).absolute(counts.bytes);
         gauge!(format!("{metrics}_lag"), &label).set(counts.lag.unwrap_or(0) as f64);
     }
+    if metrics == Vocabulary::REPLAY.metrics {
+        tally.trouble.publish();
+    }
     let durations = tally.outages.durations();
     gauge!("replay_outage").set(u8::from(!tally.outages.ongoing().is_empty()));
     for (server, duration) in durations {

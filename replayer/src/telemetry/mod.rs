@@ -8,6 +8,7 @@ mod statsd;
 mod systemd;
 mod tally;
 pub(crate) mod text;
+mod trouble;
 
 use std::net::SocketAddr;
 use std::sync::Arc;

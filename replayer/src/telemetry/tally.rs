@@ -10,6 +10,7 @@ use replay_backends::Outages;
 use tokio::time::Instant;
 
 use super::text;
+use super::trouble::Trouble;
 use crate::lock;
 
 /// A loop that has not turned for this long is stuck.
@@ -34,6 +35,7 @@ impl Vocabulary {
 
 pub(crate) struct Tally {
     pub outages: Outages,
+    pub trouble: Trouble,
     pub(super) words: Vocabulary,
     started: Instant,
     /// `None` while the run starts, which may take as long as a server is down.
@@ -75,7 +77,8 @@ pub(crate) struct Row<'a> {
 impl Tally {
     pub(crate) fn new(words: Vocabulary) -> Arc<Self> {
         let (outages, started) = (Outages::default(), Instant::now());
-        Arc::new(Self { outages, words, started, heartbeat: Mutex::default(), rows: Mutex::default() })
+        let (trouble, heartbeat, rows) = Default::default();
+        Arc::new(Self { outages, trouble, words, started, heartbeat, rows })
     }
 
     pub(crate) fn row<'a>(&'a self, name: &'a str) -> Row<'a> {
@@ -105,7 +108,7 @@ impl Tally {
         lock(&self.heartbeat).is_none_or(|last| last.elapsed() < LONGEST_SILENCE)
     }
 
-    /// A table of the rows that had any message, and a line for the whole.
+    /// A table of the rows that had any message, a line for the whole, and one for each kind of trouble.
     pub(crate) fn summary(&self) -> String {
         let (rows, Vocabulary { row, items, done, skipped, .. }) = (self.rows(), self.words);
         let (total, seconds) = (Counts::sum(rows.values()), self.started.elapsed().as_secs_f64());
@@ -120,7 +123,8 @@ impl Tally {
         }
         let table = text::paragraph(&table);
         let (count, rate) = (text::count(total.done), text::count((total.done as f64 / seconds.max(0.001)) as u64));
-        format!("{table}{count} {items} {done} in {seconds:.1} s ({rate}/s), {} failed.", text::count(total.failed))
+        let (failed, trouble) = (text::count(total.failed), self.trouble.summary());
+        format!("{table}{count} {items} {done} in {seconds:.1} s ({rate}/s), {failed} failed.{trouble}")
     }
 }
 

@@ -11,7 +11,7 @@ use crate::commands::journal_group::group_of;
 use crate::config::{JournalConfig, JournalSource, KafkaConfig, ReplayerConfig};
 use crate::failures::Redis;
 use crate::journal::kafka::{Subscription, Wanted};
-use crate::kafka::{Cluster, Group};
+use crate::kafka::{Cluster, Group, Partition, Standing, first_few};
 use crate::telemetry::text::{count, plural};
 
 /// Just above the clients' own limits for connecting, whose errors say more.
@@ -87,10 +87,11 @@ fn offsets(
     config: &KafkaConfig,
     replayer: &ReplayerConfig,
 ) -> Vec<Finding> {
-    let positions = match group.positions(&subscription.partitions) {
-        Ok(positions) => positions,
+    let standing = match group.standing(&subscription.partitions) {
+        Ok(standing) => standing,
         Err(error) => return vec![Finding::of("group", Err::<&str, _>(error))],
     };
+    let positions = &standing.positions;
     let lag = count(positions.values().map(|it| it.lag(config.start_at)).sum());
     let mut findings = vec![Finding::new("group", Verdict::Ok, format!("{}, lag {lag}", group.name))];
     let outside = positions.values().filter(|it| it.is_beyond || it.missed() > 0).count() as u64;
@@ -99,7 +100,9 @@ fn offsets(
         let remedy = "A worker reads on from the log's start. `replay offsets show` lists the offsets.";
         findings.push(Finding::new("group", Verdict::Warning, detail).with_remedy(remedy));
     }
-    let open: Vec<_> = positions.into_iter().filter(|(_, it)| it.committed.is_none()).map(|(it, _)| it).collect();
+    findings.extend(standing.unavailable.check().err().map(|error| Finding::of("partitions", Err::<&str, _>(error))));
+    findings.extend(past_losses(&standing));
+    let open: Vec<_> = positions.iter().filter(|(_, it)| it.committed.is_none()).map(|(it, _)| it.clone()).collect();
     if let Some(spout) = replayer.storm.as_ref().filter(|_| !open.is_empty()) {
         let starts = spout.read().and_then(|nodes| group.ask(|cluster| spout.starts(&nodes, cluster, &open)));
         let found =
@@ -107,4 +110,11 @@ fn offsets(
         findings.push(Finding::of("storm", found));
     }
     findings
+}
+
+fn past_losses(standing: &Standing) -> Option<Finding> {
+    let lossy: Vec<&Partition> = standing.notes.iter().filter(|(_, it)| it.tells_of_loss()).map(|(it, _)| it).collect();
+    let detail = format!("messages left the log unread, or it was cut back, in {}", first_few(lossy.iter()));
+    let remedy = "Replay another copy of the journal, then run `replay offsets clear-losses`.";
+    (!lossy.is_empty()).then(|| Finding::new("group", Verdict::Warning, detail).with_remedy(remedy))
 }

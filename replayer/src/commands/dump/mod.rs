@@ -17,7 +17,7 @@ use crate::cli::Common;
 use crate::config::JournalSource;
 use crate::engine::{Batch, Halt, Handler};
 use crate::failures::Kind;
-use crate::journal::kafka::{Reading, Survey, Wanted};
+use crate::journal::kafka::{Reading, Survey, Wanted, WhenOffline};
 use crate::journal::{LARGEST_MESSAGE, stream};
 use crate::lock;
 use crate::pipeline::{Judge, KnownMismatches};
@@ -51,7 +51,9 @@ pub(super) async fn run(common: &Common, options: Options) -> anyhow::Result<()>
             JournalSource::Kafka(kafka) => {
                 let (wanted, kafka) = (Wanted::new(&journal, kafka, &replayer.copies), kafka.clone());
                 let (memory_limit, outages) = (replayer.memory_limit, tally.outages.clone());
-                let survey = blocking(move || Survey::open(&kafka, &wanted, None, memory_limit, outages)).await?;
+                let survey =
+                    blocking(move || Survey::open(&kafka, &wanted, None, WhenOffline::Wait, memory_limit, outages))
+                        .await?;
                 let dumper = dumper(Some(survey.clone()));
                 tracing::info!("reading the journal twice: for its tombstones, then for its objects");
                 for reading in [Reading::Tombstones, Reading::Sifted] {

@@ -9,7 +9,7 @@ use replay_backends::{Error, ErrorKind};
 use crate::commands::journal_group::JournalGroup;
 use crate::commands::say;
 use crate::config::StartAt;
-use crate::kafka::{Group, Offsets, Partition, Positions};
+use crate::kafka::{Commit, Group, Offsets, Partition, Positions};
 use crate::telemetry::text::{self, harmless, plural};
 
 /// librdkafka's commit has no deadline of its own.
@@ -30,10 +30,7 @@ pub(super) fn apply(
     options: Options,
 ) -> anyhow::Result<()> {
     let JournalGroup { group, start_at, .. } = journal;
-    match group.check_is_stopped() {
-        Err(error) if options.dry_run => tracing::warn!("without --dry-run this would be refused: {error}"),
-        result => result?,
-    }
+    check_is_stopped(&group, options)?;
     let name = harmless(&group.name).into_owned();
     wanted.retain(|partition, offset| positions.get(partition).is_some_and(|it| it.committed != Some(*offset)));
     if wanted.is_empty() {
@@ -46,6 +43,37 @@ pub(super) fn apply(
     let offsets = plural(wanted.len() as u64, "offset");
     commit(group, wanted)?;
     Ok(say(&format!("Committed {offsets} for the group {name}.\n"))?)
+}
+
+/// Commits the same offsets again, without the notes in which workers remember what was lost.
+pub(super) fn clear_losses(journal: JournalGroup, options: Options) -> anyhow::Result<()> {
+    check_is_stopped(&journal.group, options)?;
+    let partitions = journal.subscription()?.partitions;
+    let mut commits = journal.group.ask(|cluster| cluster.available_commits(&partitions)?.whole())?;
+    commits.retain(|_, commit| commit.note.tells_of_loss());
+    if commits.is_empty() {
+        return Ok(say(&format!("Nothing to clear in the group {}.\n", harmless(&journal.group.name)))?);
+    }
+    let mut table = text::table(&["topic", "part", "missed", "truncations"]);
+    for (Partition { topic, index }, Commit { note, .. }) in &commits {
+        let numbers = [index.to_string(), text::count(note.missed), text::count(note.truncations)];
+        table.add_row([harmless(topic).into_owned()].into_iter().chain(numbers));
+    }
+    say(&text::paragraph(&table))?;
+    if options.dry_run {
+        return Ok(say("Dry run: nothing was changed.\n")?);
+    }
+    let cleared = plural(commits.len() as u64, "partition");
+    commit(journal.group, commits.into_iter().map(|(partition, commit)| (partition, commit.offset)).collect())?;
+    Ok(say(&format!("Cleared the losses of {cleared}.\n"))?)
+}
+
+fn check_is_stopped(group: &Group, options: Options) -> Result<(), Error> {
+    match group.check_is_stopped() {
+        Err(error) if options.dry_run => tracing::warn!("without --dry-run this would be refused: {error}"),
+        result => result?,
+    }
+    Ok(())
 }
 
 fn plan(positions: &Positions, wanted: &Offsets, start_at: StartAt) -> String {

@@ -70,6 +70,8 @@ enum Action {
         #[command(flatten)]
         change: change::Options,
     },
+    /// Forget the missed messages and truncated logs that `status` shows, and move no offset
+    ClearLosses(change::Options),
     /// Commit the offsets that a Storm spout left in ZooKeeper
     FromStorm(from_storm::Options),
 }
@@ -107,23 +109,25 @@ pub(super) async fn run(common: &Common, options: Options) -> anyhow::Result<()>
         Action::Export { output } => export(&journal, by_type, &output),
         Action::Import { file, rewind_others, change } => import(journal, by_type, &file, rewind_others, change),
         Action::Reset { to, change } => reset(journal, to, change),
+        Action::ClearLosses(change) => change::clear_losses(journal, change),
         Action::FromStorm(storm) => from_storm::run(journal, replayer.storm, by_type, storm),
     })
     .await
 }
 
 fn show(journal: &JournalGroup, json: bool) -> anyhow::Result<()> {
-    let positions = journal.group.positions(&journal.subscription()?.partitions)?;
-    let rows = positions.iter().map(|(partition, position)| (partition, position, position.lag(journal.start_at)));
+    let standing = journal.group.standing(&journal.subscription()?.partitions)?;
+    let rows = standing.positions.iter().map(|(it, position)| (it, position, position.lag(journal.start_at)));
     if json {
-        let rows = rows.map(|(Partition { topic, index }, Position { start, end, committed, .. }, lag)| {
-            json!({"topic": topic, "partition": index, "start": start, "committed": committed, "end": end, "lag": lag})
+        let rows = rows.map(|(it @ Partition { topic, index }, Position { start, end, committed, .. }, lag)| {
+            json!({
+                "topic": topic, "partition": index, "start": start, "committed": committed, "end": end, "lag": lag,
+                "missed": standing.missed(it), "truncated": standing.was_truncated(it),
+            })
         });
-        return Ok(writeln!(
-            io::stdout(),
-            "{}",
-            json!({"group": journal.group.name, "partitions": Vec::from_iter(rows)})
-        )?);
+        let (group, rows) = (&journal.group.name, Vec::from_iter(rows));
+        let report = json!({"group": group, "partitions": rows, "unavailable_partitions": standing.unavailable});
+        return Ok(writeln!(io::stdout(), "{report}")?);
     }
     let mut table = text::table(&["topic", "part", "committed", "end", "lag"]);
     for (Partition { topic, index }, Position { committed, end, .. }, lag) in rows {
@@ -135,7 +139,11 @@ fn show(journal: &JournalGroup, json: bool) -> anyhow::Result<()> {
             lag.to_string(),
         ]);
     }
-    Ok(writeln!(io::stdout(), "{}", table.trim_fmt())?)
+    writeln!(io::stdout(), "{}", table.trim_fmt())?;
+    for (partition, reason) in &standing.unavailable.0 {
+        writeln!(io::stdout(), "Unavailable: {}: {reason}", harmless(&partition.to_string()))?;
+    }
+    Ok(())
 }
 
 /// Without commas, as offsets are copied into files and other tools.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use crate::config::StartAt;
-use crate::kafka::{GroupMember, Position};
+use crate::kafka::{GroupMember, Position, Standing, Unavailable};
 
 /// Rates are averages over about this long.
 const RATE_WINDOW: Duration = Duration::from_secs(30);
@@ -18,6 +18,7 @@ pub(super) struct Report {
     pub total: Progress,
     #[serde(rename = "types")]
     pub rows: BTreeMap<String, Progress>,
+    pub unavailable_partitions: Unavailable,
     /// `None` if the brokers do not tell.
     pub members: Option<Vec<GroupMember>>,
     /// `None` without an `error_reporter`.
@@ -34,6 +35,10 @@ pub(super) struct Progress {
     pub committed: u64,
     pub lag: u64,
     pub missed: u64,
+    /// Partitions whose log was cut back or made anew.
+    pub truncated: u64,
+    /// Partitions that cannot answer. Their offsets are in no sum.
+    pub unavailable: u64,
     #[serde(flatten)]
     pub pace: Option<Pace>,
 }
@@ -71,7 +76,23 @@ impl Report {
             total.add(position, start_at);
             rows.entry(row.to_owned()).or_default().add(position, start_at);
         }
-        Self { group: group.to_owned(), total, rows, members, failures: None }
+        let unavailable_partitions = Unavailable::default();
+        Self { group: group.to_owned(), total, rows, unavailable_partitions, members, failures: None }
+    }
+
+    /// Adds what positions do not show: the partitions without one, and the losses that workers have moved past.
+    pub(super) fn with_trouble(mut self, standing: &Standing, row_of: impl Fn(&str) -> Option<&'static str>) -> Self {
+        for partition in standing.positions.keys().chain(standing.unavailable.0.keys()) {
+            let Some(row) = row_of(&partition.topic) else { continue };
+            let is_unavailable = u64::from(standing.unavailable.contains(partition));
+            for progress in [&mut self.total, self.rows.entry(row.to_owned()).or_default()] {
+                progress.partitions += is_unavailable;
+                progress.unavailable += is_unavailable;
+                progress.missed += standing.notes.get(partition).map_or(0, |note| note.missed);
+                progress.truncated += u64::from(standing.was_truncated(partition));
+            }
+        }
+        Self { unavailable_partitions: standing.unavailable.clone(), ..self }
     }
 }
 
@@ -94,8 +115,8 @@ impl Progress {
     fn pace_since(&self, earlier: &Self, elapsed: Duration) -> Pace {
         let per_second = |from: u64, to: u64| (to as f64 - from as f64) / elapsed.as_secs_f64().max(0.001);
         let catch_up_rate = per_second(self.lag, earlier.lag);
-        let seconds_left =
-            (self.lag == 0 || catch_up_rate > 0.0).then(|| (self.lag as f64 / catch_up_rate).ceil() as u64);
+        let will_end = self.unavailable == 0 && (self.lag == 0 || catch_up_rate > 0.0);
+        let seconds_left = will_end.then(|| (self.lag as f64 / catch_up_rate).ceil() as u64);
         Pace { rate: per_second(earlier.committed, self.committed).max(0.0), catch_up_rate, seconds_left }
     }
 }
@@ -107,6 +128,9 @@ pub(super) struct History(VecDeque<(Instant, Progress, BTreeMap<String, Progress
 impl History {
     /// Remembers the report and, unless it is the first, gives it its pace.
     pub(super) fn add(&mut self, report: &mut Report, now: Instant) {
+        // Sums over other partitions cannot be compared.
+        let shape = |total: &Progress| (total.partitions, total.unavailable);
+        self.0.retain(|(_, total, _)| shape(total) == shape(&report.total));
         while self.0.get(1).is_some_and(|(then, ..)| now - *then >= RATE_WINDOW) {
             self.0.pop_front();
         }

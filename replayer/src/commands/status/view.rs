@@ -8,6 +8,7 @@ use crate::telemetry::text::{self, count, harmless, plural};
 
 const SHORTEST_BAR: usize = 5;
 const LONGEST_BAR: usize = 20;
+const MOST_UNAVAILABLE: usize = 8;
 
 type Column = (&'static str, fn(&Progress) -> String);
 
@@ -16,7 +17,12 @@ const COLUMNS: [Column; 3] =
     [("end", |row| count(row.end)), ("committed", |row| count(row.committed)), ("lag", |row| count(row.lag))];
 const PACE_COLUMNS: [Column; 2] = [
     ("rate", |row| row.pace.map(|pace| format!("{}/s", count(pace.rate.round() as u64))).unwrap_or_default()),
-    ("left", |row| row.pace.and_then(|pace| text::time_left(row.lag, pace.catch_up_rate)).unwrap_or_default()),
+    ("left", |row| {
+        row.pace
+            .filter(|_| row.unavailable == 0)
+            .and_then(|pace| text::time_left(row.lag, pace.catch_up_rate))
+            .unwrap_or_default()
+    }),
 ];
 
 /// `heading` says what a row stands for.
@@ -26,6 +32,20 @@ pub(super) fn render(report: &Report, heading: &str, width: usize) -> String {
     if report.total.missed > 0 {
         let missed = plural(report.total.missed, "message");
         lines.push(format!("Missed: {missed} left the log before the group read them."));
+    }
+    if report.total.truncated > 0 {
+        let logs = plural(report.total.truncated, "log");
+        lines.push(format!("Truncated or made anew: {logs}. What was unread in the lost part is not stored."));
+    }
+    let unavailable = report.unavailable_partitions.0.iter();
+    lines.extend(
+        unavailable
+            .clone()
+            .take(MOST_UNAVAILABLE)
+            .map(|(partition, reason)| format!("Unavailable: {}: {reason}", harmless(&partition.to_string()))),
+    );
+    if unavailable.len() > MOST_UNAVAILABLE {
+        lines.push(format!("Unavailable: {} more, which --json lists", unavailable.len() - MOST_UNAVAILABLE));
     }
     lines.push(members(report.members.as_deref(), width));
     lines.extend(report.failures.as_ref().map(|it| failures(it, width)));
@@ -61,6 +81,9 @@ fn table(report: &Report, heading: &str, columns: &[Column], bar_width: usize) -
 
 /// Rounded down, so that only a row without lag looks complete.
 fn bar(row: &Progress, width: usize) -> String {
+    if row.unavailable > 0 {
+        return format!("{}    ?", "░".repeat(width));
+    }
     let part_of = |whole: usize| ((row.share_done() * whole as f64) as usize).min(whole);
     format!("{}{} {:>3}%", "█".repeat(part_of(width)), "░".repeat(width - part_of(width)), part_of(100))
 }

@@ -21,9 +21,9 @@ use super::replay::judge;
 use crate::cli::Common;
 use crate::config::JournalSource;
 use crate::exit::Usage;
-use crate::journal::kafka::{Reading, Spans, Survey, Wanted};
+use crate::journal::kafka::{Reading, Spans, Survey, Wanted, WhenOffline};
 use crate::journal::stream;
-use crate::kafka::Partition;
+use crate::kafka::{Partition, Unavailable};
 use crate::telemetry::Vocabulary;
 use checker::{Checker, Pass};
 use report::Report;
@@ -65,6 +65,7 @@ pub(super) async fn run(common: &Common, options: Options) -> anyhow::Result<()>
     }
     let job = Job::start(WORDS, &journal, &replayer, replayer.concurrency(&storage)).await?;
     let report = Arc::new(Report::new(options.json, options.repair));
+    let mut offline = Unavailable::default();
     let expired = until_stopped("the journal is not verified", async {
         let storage = job.storage(&storage, if options.repair { Access::Write } else { Access::Read }).await?;
         let checker = Checker::new(judge, storage, options.repair, &job, report.clone());
@@ -73,14 +74,25 @@ pub(super) async fn run(common: &Common, options: Options) -> anyhow::Result<()>
             JournalSource::Kafka(kafka) => {
                 let (wanted, kafka) = (Wanted::new(&journal, kafka, &replayer.copies), kafka.clone());
                 let (since, memory_limit, outages) = (options.since, replayer.memory_limit, job.tally.outages.clone());
-                let survey = blocking(move || Survey::open(&kafka, &wanted, since, memory_limit, outages)).await?;
+                let when_offline = if options.repair { WhenOffline::Wait } else { WhenOffline::LeaveOut };
+                let survey =
+                    blocking(move || Survey::open(&kafka, &wanted, since, when_offline, memory_limit, outages)).await?;
+                offline.clone_from(&survey.offline);
+                offline.0.retain(|it, _| is_chosen(it, &options.partitions));
+                if survey.spans.keys().all(|it| !is_chosen(it, &options.partitions)) {
+                    offline.check()?;
+                }
                 verify_topics(&job, &checker, survey, &options.partitions).await
             }
         }
     })
     .await?;
     drop(job);
-    report.conclude(expired)
+    report.conclude(expired, &offline)
+}
+
+fn is_chosen(partition: &Partition, chosen: &[RangeInclusive<i32>]) -> bool {
+    chosen.is_empty() || chosen.iter().any(|range| range.contains(&partition.index))
 }
 
 /// Storing a visit stores its origin, and so on. Types are repaired in this order, so that each is counted as found.
@@ -117,7 +129,7 @@ async fn verify_topics(
     partitions: &[RangeInclusive<i32>],
 ) -> anyhow::Result<u64> {
     let mut ours = survey.spans.clone();
-    ours.retain(|it, _| partitions.is_empty() || partitions.iter().any(|range| range.contains(&it.index)));
+    ours.retain(|it, _| is_chosen(it, partitions));
     anyhow::ensure!(!ours.is_empty(), Usage("no topic has any of the --partitions".into()));
     checker.run(job, survey.read(ours.clone(), Reading::Whole), Pass::First).await?;
     let suspects = checker.suspects();

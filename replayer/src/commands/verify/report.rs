@@ -11,6 +11,7 @@ use serde_json::json;
 use crate::commands::json_list::JsonList;
 use crate::failures::{Failure, Kind};
 use crate::journal::Message;
+use crate::kafka::Unavailable;
 use crate::lock;
 use crate::telemetry::{self, text};
 
@@ -107,8 +108,8 @@ impl Report {
         telemetry::above_bars(|| write!(stdout(), "{opening}{text}").and_then(|()| stdout().flush()))
     }
 
-    /// Fails if something stays missing, or may have been among the `expired` messages.
-    pub(super) fn conclude(&self, expired: u64) -> anyhow::Result<()> {
+    /// Fails if something stays missing, or may have been among the `expired` messages or in an `offline` partition.
+    pub(super) fn conclude(&self, expired: u64, offline: &Unavailable) -> anyhow::Result<()> {
         let state = &mut *lock(&self.state);
         let total = state.types.values().fold(Counts::default(), |sum, row| Counts {
             checked: sum.checked + row.checked,
@@ -117,7 +118,8 @@ impl Report {
             withdrawn: sum.withdrawn + row.withdrawn,
             refused: sum.refused + row.refused,
         });
-        let ending = if self.json { state.json_ending(total) } else { state.table(total, expired) };
+        let is_complete = expired == 0 && offline.is_empty();
+        let ending = if self.json { state.json_ending(total, offline) } else { state.table(total, is_complete) };
         let printed = self.print(state, &ending);
         let advice = if self.repairs { "refused by the storage" } else { "run again with --repair" };
         let left = total.missing - total.repaired;
@@ -127,20 +129,22 @@ impl Report {
             expired == 0,
             "objects were absent, and {expired_text} left the log before they could be listed"
         );
+        offline.check().map_err(|error| error.context("not verified"))?;
         Ok(printed?)
     }
 }
 
 impl State {
-    fn json_ending(&self, total: Counts) -> String {
+    fn json_ending(&self, total: Counts, offline: &Unavailable) -> String {
         let mut counts = json!(total);
         counts["types"] = json!(self.types);
         counts["refused_by_kind"] = json!(self.refusals);
+        counts["unavailable_partitions"] = json!(offline);
         // Its fields join the object that the list has opened.
         format!("{},{}\n", self.list.end(), &counts.to_string()[1..])
     }
 
-    fn table(&self, total: Counts, expired: u64) -> String {
+    fn table(&self, total: Counts, is_complete: bool) -> String {
         let mut table = text::table(&["object type", "checked", "missing", "repaired", "withdrawn", "refused"]);
         for (name, row) in self.types.iter().chain([(&"total", &total)]) {
             let counts = [row.checked, row.missing, row.repaired, row.withdrawn, row.refused].map(text::count);
@@ -150,7 +154,7 @@ impl State {
         for (kind, count) in &self.refusals {
             lines += &format!("Replay would refuse {} as {kind}.\n", text::count(*count));
         }
-        lines + if total.missing == total.repaired && expired == 0 { "Nothing is missing.\n" } else { "" }
+        lines + if total.missing == total.repaired && is_complete { "Nothing is missing.\n" } else { "" }
     }
 }
 

@@ -1,19 +1,21 @@
 //! Sends offsets to the group, one request at a time, so that they arrive in order and a failure is seen.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::error::{KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::{Offset, TopicPartitionList};
 use replay_backends::kafka::client_error;
 use replay_backends::{Error, ErrorKind};
 
+use super::assigned::Assigned;
 use super::member::Member;
 use super::shared::Shared;
 use super::watched::Watched;
-use crate::journal::{Lease, LeaseId, Log};
-use crate::kafka::native_list;
+use crate::journal::{Lease, LeaseId};
+use crate::kafka::{Commit, Partition};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
@@ -22,15 +24,38 @@ pub(super) struct Commits(Watched<Queue>);
 
 #[derive(Default)]
 struct Queue {
+    sources: HashMap<LeaseId, Arc<Assigned>>,
     /// An offset stays here until the brokers have acknowledged it.
-    pending: HashMap<LeaseId, (Arc<Lease>, i64)>,
+    pending: HashMap<LeaseId, Pending>,
+    /// The partitions in which the group is known to have had a commit.
+    existing: BTreeSet<Partition>,
     sending: bool,
     failures: u64,
+    last_failure: Option<Error>,
+}
+
+#[derive(Clone)]
+struct Pending {
+    source: Arc<Assigned>,
+    commit: Commit,
+    /// Since when the partition has waited without any commit being acknowledged.
+    since: Instant,
 }
 
 impl Commits {
+    pub(super) fn open(&self, source: Arc<Assigned>) {
+        self.0.lock().sources.insert(source.lease.id, source);
+    }
+
     pub(super) fn queue(&self, offsets: Vec<(Arc<Lease>, i64)>) {
-        self.0.update(|queue| queue.pending.extend(offsets.into_iter().map(|commit| (commit.0.id, commit))));
+        self.0.update(|queue| {
+            for (lease, offset) in offsets {
+                let Some(source) = queue.sources.get(&lease.id).cloned() else { continue };
+                let since = queue.pending.get(&lease.id).map_or_else(Instant::now, |earlier| earlier.since);
+                let commit = Commit { offset, note: source.note_at(offset) };
+                queue.pending.insert(lease.id, Pending { source, commit, since });
+            }
+        });
     }
 
     /// Waits until all is committed, a few attempts have failed, or time is up. Returns whether all is committed.
@@ -46,41 +71,111 @@ impl Commits {
     /// Brokers do not check who owns a partition, so a commit sent after we rejoin could move another's offset back.
     /// One that librdkafka already has is safe: it does not rejoin before that is answered.
     pub(super) fn forget(&self, leases: &[Arc<Lease>], timeout: Duration) {
-        self.0.update(|queue| leases.iter().for_each(|lease| drop(queue.pending.remove(&lease.id))));
+        self.0.update(|queue| {
+            for lease in leases {
+                queue.sources.remove(&lease.id);
+                queue.pending.remove(&lease.id);
+            }
+        });
         drop(self.0.wait(timeout, |queue| !queue.sending));
+    }
+
+    /// The partitions that have waited at least so long for a commit, and why the last one failed, if it did.
+    pub(super) fn overdue(&self, after: Duration) -> (BTreeSet<Partition>, Option<Error>) {
+        let queue = self.0.lock();
+        let overdue = queue.pending.values().filter(|it| it.since.elapsed() >= after);
+        (overdue.map(|it| it.source.partition.clone()).collect(), queue.last_failure.clone())
+    }
+
+    pub(super) fn has_existed(&self, partition: &Partition) -> bool {
+        self.0.lock().existing.contains(partition)
+    }
+
+    pub(super) fn set_exists(&self, partition: &Partition, exists: bool) {
+        let existing = &mut self.0.lock().existing;
+        if exists {
+            existing.insert(partition.clone());
+        } else {
+            existing.remove(partition);
+        }
+    }
+}
+
+impl Queue {
+    fn acknowledge(&mut self, sent: &[Pending]) {
+        for Pending { source, commit, .. } in sent {
+            if !self.existing.contains(&source.partition) {
+                self.existing.insert(source.partition.clone());
+            }
+            match self.pending.get_mut(&source.lease.id) {
+                Some(latest) if latest.commit != *commit => latest.since = Instant::now(),
+                _ => drop(self.pending.remove(&source.lease.id)),
+            }
+        }
     }
 }
 
 /// Runs until the process ends.
-pub(super) fn run(shared: &Shared, consumer: &BaseConsumer<Member>) -> Result<(), Error> {
+pub(super) fn run(shared: &Shared) -> Result<(), Error> {
+    let mut with_notes = true;
     loop {
         let mut queue = shared.commits.0.wait(Duration::MAX, |queue| !queue.pending.is_empty());
         queue.sending = true;
-        let offsets: Vec<(Arc<Lease>, i64)> = queue.pending.values().cloned().collect();
+        let mut sent: Vec<Pending> = queue.pending.values().cloned().collect();
         drop(queue);
 
-        let partitions = offsets.iter().filter_map(|(lease, offset)| match &lease.log {
-            Log::Topic { partition, .. } => Some((partition, Offset::Offset(*offset))),
-            Log::File(_) | Log::Records => None,
-        });
-        let result = native_list(partitions).and_then(|list| consumer.commit(&list, CommitMode::Sync));
+        let consumer = shared.consumer().ok_or_else(|| super::bug("there is a commit, and no consumer"))?;
+        let Err(error) = send(&consumer, &sent, with_notes) else {
+            shared.commits.0.update(|queue| {
+                (queue.sending, queue.last_failure) = (false, None);
+                queue.acknowledge(&sent);
+            });
+            continue;
+        };
+        shared.commits.0.update(|queue| queue.sending = false);
+        let (code, error) = (error.rdkafka_error_code(), client_error(&error).context("cannot commit offsets"));
+        if error.kind() == ErrorKind::Setup {
+            return Err(error);
+        }
+        if code == Some(Code::OffsetMetadataTooLarge) && std::mem::take(&mut with_notes) {
+            tracing::warn!(
+                "the brokers' `offset.metadata.max.bytes` leaves no room for a commit's note, so `status` will not \
+                 remember missed messages, and a log that was replaced may go unnoticed"
+            );
+        }
+        // Usual during a rebalance. The monitor speaks up if it lasts.
+        tracing::debug!("{error}");
+        let accepted = if code.is_some_and(may_spare_others) { accepted(shared, &mut sent) } else { &[] };
         shared.commits.0.update(|queue| {
-            queue.sending = false;
-            queue.failures += u64::from(result.is_err());
-            for (lease, sent) in offsets.iter().filter(|_| result.is_ok()) {
-                if queue.pending.get(&lease.id).is_some_and(|(_, latest)| latest == sent) {
-                    queue.pending.remove(&lease.id);
-                }
-            }
+            (queue.failures, queue.last_failure) = (queue.failures + 1, Some(error));
+            queue.acknowledge(accepted);
         });
-        match result.map_err(|error| client_error(&error).context("cannot commit offsets")) {
-            Ok(()) => {}
-            Err(error) if error.kind() == ErrorKind::Setup => return Err(error),
-            // Usual during a rebalance. The monitor speaks up if the brokers are down.
-            Err(error) => {
-                tracing::debug!("{error}");
-                std::thread::sleep(RETRY_PAUSE);
-            }
+        std::thread::sleep(RETRY_PAUSE);
+    }
+}
+
+/// Fails if any one partition does, without saying which.
+fn send(consumer: &BaseConsumer<Member>, commits: &[Pending], with_notes: bool) -> KafkaResult<()> {
+    let mut list = TopicPartitionList::new();
+    for Pending { source, commit, .. } in commits {
+        let mut element = list.add_partition(&source.partition.topic, source.partition.index);
+        element.set_offset(Offset::Offset(commit.offset))?;
+        if with_notes {
+            element.set_metadata(commit.note.to_string());
         }
     }
+    consumer.commit(&list, CommitMode::Sync)
+}
+
+/// Whether the brokers give this error to single partitions of a commit.
+fn may_spare_others(code: Code) -> bool {
+    matches!(code, Code::UnknownTopicOrPartition | Code::UnknownTopicId | Code::OffsetMetadataTooLarge | Code::Unknown)
+}
+
+/// Those of a failed commit that the group has all the same.
+fn accepted<'a>(shared: &Shared, sent: &'a mut Vec<Pending>) -> &'a [Pending] {
+    let partitions: Vec<Partition> = sent.iter().map(|it| it.source.partition.clone()).collect();
+    let commits = shared.cluster.available_commits(&partitions).unwrap_or_default().found;
+    sent.retain(|it| commits.get(&it.source.partition).is_some_and(|commit| commit.offset == it.commit.offset));
+    sent
 }

@@ -1,40 +1,49 @@
 //! Watches the logs from outside the group: their ends for the lag, the group's commits for `on_eof: stop`, and
-//! partitions that do not move.
+//! partitions that do not answer, do not move or are not committed.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use replay_backends::{Error, ErrorKind};
 
+use super::assigned::Assigned;
+use super::goal::Goal;
 use super::probe::{self, Finding};
-use super::shared::{Assigned, Shared};
+use super::shared::Shared;
 use crate::config::OnEof;
 use crate::journal::Event;
-use crate::kafka::{Offsets, Partition};
+use crate::kafka::{Offsets, Partition, Unavailable, first_few};
+use crate::lock;
 
-const ENDS_INTERVAL: Duration = Duration::from_secs(5);
+const ENDS_INTERVAL: Duration = Duration::from_secs(if cfg!(test) { 1 } else { 5 });
 const SHORTEST_TURN: Duration = Duration::from_millis(20);
 const LONGEST_TURN: Duration = Duration::from_millis(500);
 /// A partition that is short of its end after so long without any message is probed.
 const STUCK_AFTER: Duration = Duration::from_secs(2);
+/// Longer than a rebalance or the election of a coordinator takes.
+const COMMIT_OVERDUE: Duration = Duration::from_secs(if cfg!(test) { 2 } else { 30 });
+const REMINDER_INTERVAL: Duration = Duration::from_secs(60);
 
 /// With a `goal`, ends the journal once the whole group has reached it.
-pub(super) fn run(shared: &Shared, goal: Option<&Offsets>) -> Result<(), Error> {
-    let mut monitor = Monitor { shared, ends: Offsets::new(), next_ends: Instant::now() + ENDS_INTERVAL };
-    let mut patience = shared.outages.patience("Kafka");
+pub(super) fn run(shared: &Shared, goal: Option<Goal>) -> Result<(), Error> {
+    let (ends, unavailable, uncommitted) = Default::default();
+    let mut monitor =
+        Monitor { shared, goal, ends, next_ends: Instant::now() + ENDS_INTERVAL, unavailable, uncommitted };
+    let mut patience = shared.tally.outages.patience("Kafka");
     let mut pause = SHORTEST_TURN;
-    while !shared.is_closing() {
-        std::thread::sleep(if goal.is_some() { pause } else { LONGEST_TURN });
-        let own_part_is_read = goal.is_some_and(|goal| {
-            shared.assigned().iter().all(|it| goal.get(&it.partition).is_none_or(|end| it.next() >= *end))
+    while shared.sleep(if monitor.goal.is_some() { pause } else { LONGEST_TURN }) {
+        monitor.watch_commits();
+        let own_part_is_read = monitor.goal.as_ref().is_some_and(|goal| {
+            shared.assigned().iter().all(|it| goal.ends.get(&it.partition).is_none_or(|end| it.next() >= *end))
         });
         // Quick while our last writes land, slower while we wait for other members.
         pause = if own_part_is_read { pause.mul_f64(1.1).min(LONGEST_TURN) } else { SHORTEST_TURN };
         // Also now and then before that: our position in an empty log is unknown if its leader was away at the start.
         let may_be_over = own_part_is_read || Instant::now() >= monitor.next_ends;
-        let turn = monitor.watch_ends(goal).and_then(|()| match goal {
-            Some(goal) if may_be_over => monitor.group_has_reached(goal),
+        let turn = monitor.watch_ends().and_then(|()| match &monitor.goal {
+            Some(goal) if may_be_over => goal.is_reached(shared),
             _ => Ok(false),
         });
         match turn {
@@ -44,7 +53,7 @@ pub(super) fn run(shared: &Shared, goal: Option<&Offsets>) -> Result<(), Error> 
                 break;
             }
             Ok(false) => patience.succeeded(),
-            Err(error) if error.kind() == ErrorKind::Outage => std::thread::sleep(patience.failed(&error)),
+            Err(error) if error.kind() == ErrorKind::Outage => drop(shared.sleep(patience.failed(&error))),
             Err(error) => return Err(error),
         }
     }
@@ -53,46 +62,99 @@ pub(super) fn run(shared: &Shared, goal: Option<&Offsets>) -> Result<(), Error> 
 
 struct Monitor<'a> {
     shared: &'a Shared,
+    goal: Option<Goal>,
     ends: Offsets,
     next_ends: Instant,
+    unavailable: Warning,
+    uncommitted: Warning,
 }
 
 impl Monitor<'_> {
-    fn watch_ends(&mut self, goal: Option<&Offsets>) -> Result<(), Error> {
+    fn watch_commits(&mut self) {
+        let (trouble, (overdue, cause)) = (&self.shared.tally.trouble, self.shared.commits.overdue(COMMIT_OVERDUE));
+        self.uncommitted.update(&overdue, "commits work again", || {
+            let cause = cause.map_or_else(|| "the coordinator does not answer".to_owned(), |it| it.to_string());
+            format!(
+                "commits keep failing, so stored messages may be read again, in {}: {cause}",
+                first_few(overdue.iter())
+            )
+        });
+        trouble.set_uncommitted(overdue);
+        trouble.set_noted(lock(&self.shared.assignment).values().map(|it| it.counts));
+    }
+
+    fn watch_ends(&mut self) -> Result<(), Error> {
         let shared = self.shared;
         let fetch_is_suspect = shared.fetch_is_suspect.swap(false, Ordering::Relaxed);
         if Instant::now() < self.next_ends && !fetch_is_suspect {
             return Ok(());
         }
-        let assigned = shared.assigned();
-        // A member without partitions still notices that the brokers are down.
-        let any = shared.subscription.partitions.iter().take(usize::from(assigned.is_empty()));
-        let partitions: Vec<Partition> = assigned.iter().map(|it| &it.partition).chain(any).cloned().collect();
-        let earlier_ends = std::mem::replace(&mut self.ends, shared.cluster.ends(&partitions)?);
-        self.next_ends = Instant::now() + ENDS_INTERVAL;
+        let (assigned, deferred) = (shared.assigned(), lock(&shared.deferred).clone());
+        let ends = shared.cluster.available_ends(&self.watched(&assigned, &deferred))?;
+        let earlier_ends = std::mem::replace(&mut self.ends, ends.found);
+        self.report(ends.unavailable);
         let ends = assigned.iter().filter_map(|it| Some((it.lease.clone(), *self.ends.get(&it.partition)?)));
         shared.send(Event::Ends(ends.collect()));
+        self.resume(deferred)?;
+        if let Some(goal) = &mut self.goal {
+            goal.update(shared, &self.ends)?;
+        }
+        self.next_ends = Instant::now() + ENDS_INTERVAL;
 
         if fetch_is_suspect {
             self.probe(&assigned, &self.ends)
         } else if shared.config.on_eof != OnEof::Continue && shared.idle_for() >= STUCK_AFTER {
-            self.probe(&assigned, goal.unwrap_or(&earlier_ends))
+            self.probe(&assigned, self.goal.as_ref().map_or(&earlier_ends, |goal| &goal.ends))
         } else {
             Ok(())
         }
     }
 
-    /// Finds out why partitions are short of `ends`, which were known before the probe.
+    /// Ours, and those that we wait for.
+    fn watched(&self, assigned: &[Arc<Assigned>], deferred: &BTreeSet<Partition>) -> Vec<Partition> {
+        let subscription = self.shared.subscription();
+        // A member without partitions still notices that the brokers are down.
+        let any = subscription.partitions.iter().take(usize::from(assigned.is_empty()));
+        let ours = assigned.iter().map(|it| &it.partition).chain(deferred).chain(any);
+        let all: BTreeSet<&Partition> = ours.chain(self.goal.iter().flat_map(Goal::partitions)).collect();
+        all.into_iter().cloned().collect()
+    }
+
+    fn report(&mut self, unavailable: Unavailable) {
+        let partitions: BTreeSet<Partition> = unavailable.0.keys().cloned().collect();
+        self.unavailable.update(&partitions, "every partition answers again", || {
+            format!("going on with the other partitions, and waiting for {unavailable}")
+        });
+        self.shared.tally.trouble.set_unavailable(&partitions);
+    }
+
+    /// Has the deferred partitions planned again, once one of them answers.
+    fn resume(&self, deferred: BTreeSet<Partition>) -> Result<(), Error> {
+        let answering: Vec<Partition> = deferred.into_iter().filter(|it| self.ends.contains_key(it)).collect();
+        let ready = self.shared.cluster.available_commits(&answering)?.unavailable.others(&answering);
+        if ready.iter().any(|it| lock(&self.shared.deferred).remove(it)) {
+            tracing::info!("joining the group anew, to begin {}", first_few(ready.iter()));
+            lock(&self.shared.deferred).clear();
+            self.shared.demand.update(|demand| demand.rejoin = true);
+        }
+        Ok(())
+    }
+
+    /// Finds out why partitions that answer are short of `ends`, which were known before the probe.
     fn probe(&self, assigned: &[Arc<Assigned>], ends: &Offsets) -> Result<(), Error> {
         let positions: Vec<i64> = assigned.iter().map(|source| source.next()).collect();
-        for (source, next) in assigned.iter().zip(positions) {
+        for (source, next) in assigned.iter().zip(positions).filter(|(it, _)| self.ends.contains_key(&it.partition)) {
             let is_stuck = |end: &&i64| next < **end && source.next() == next && !self.shared.is_closing();
             let Some(&end) = ends.get(&source.partition).filter(is_stuck) else { continue };
             match probe::find(self.shared, &source.partition, next)? {
-                Finding::Nothing => source.empty_until.store(end, Ordering::Relaxed),
+                // A log that was cut back meanwhile has nothing up to the older of the two ends, either.
+                Finding::Nothing => {
+                    let present = self.ends.get(&source.partition).copied().unwrap_or(next);
+                    source.empty_until.store(end.min(present), Ordering::Relaxed);
+                }
                 Finding::Unfetchable(code) => {
-                    // An end, not a failure: what came before the message must be stored before anyone skips it.
-                    self.shared.send(Event::Ended(Err(probe::unfetchable(&source.partition, next, code))));
+                    let error = probe::unfetchable(&source.partition, next, code);
+                    self.shared.demand.update(|demand| demand.end = Some(error));
                     break;
                 }
                 Finding::Other => {}
@@ -100,26 +162,21 @@ impl Monitor<'_> {
         }
         Ok(())
     }
-
-    fn group_has_reached(&self, goal: &Offsets) -> Result<bool, Error> {
-        let cluster = &self.shared.cluster;
-        let committed = cluster.committed(&self.shared.subscription.partitions)?;
-        let Some(uncommitted) = uncommitted_if_reached(goal, &committed) else { return Ok(false) };
-        let starts = cluster.starts(&uncommitted)?;
-        let is_empty = |partition| starts.get(partition) >= goal.get(partition);
-        Ok(uncommitted.iter().all(is_empty) && cluster.beyond_the_log(&committed, goal)?.is_empty())
-    }
 }
 
-/// `None` if a commit is short of its goal. Else the partitions without one, which have reached theirs only if empty.
-fn uncommitted_if_reached(goal: &Offsets, committed: &Offsets) -> Option<Vec<Partition>> {
-    let mut uncommitted = Vec::new();
-    for (partition, end) in goal {
-        match committed.get(partition) {
-            Some(offset) if offset < end => return None,
-            None if *end > 0 => uncommitted.push(partition.clone()),
-            _ => {}
+/// A warning about some partitions: logged when one is added, again now and then, and withdrawn when none is left.
+#[derive(Default)]
+struct Warning(Option<(BTreeSet<Partition>, Instant)>);
+
+impl Warning {
+    fn update(&mut self, partitions: &BTreeSet<Partition>, all_clear: &str, text: impl FnOnce() -> String) {
+        let is_told =
+            |(told, at): &(BTreeSet<_>, Instant)| partitions.is_subset(told) && at.elapsed() < REMINDER_INTERVAL;
+        if partitions.is_empty() {
+            self.0.take().inspect(|_| tracing::info!("{all_clear}"));
+        } else if !self.0.as_ref().is_some_and(is_told) {
+            tracing::warn!("{}", text());
+            self.0 = Some((partitions.clone(), Instant::now()));
         }
     }
-    Some(uncommitted)
 }

@@ -9,17 +9,22 @@ use bytes::Bytes;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
+use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{Message as _, Offset, TopicPartitionList};
-use replay_backends::Error;
-use replay_backends::kafka::{Client, client_error};
+use replay_backends::kafka::client_error;
+use replay_backends::{Error, Patience};
 use replay_model::ObjectType;
 
-use super::member::Member;
+use super::Subscription;
+use super::assigned::{Assigned, Verdict};
+use super::member::{GroupConsumer, Member};
+use super::planner::Opening;
 use super::probe::{self, is_unfetchable};
-use super::shared::{Assigned, Shared};
+use super::shared::Shared;
+use super::start::Plan;
 use crate::config::OnEof;
 use crate::journal::{CHUNK_BYTES, Event, Item, Message};
-use crate::kafka::{Partition, native_list, offsets_of};
+use crate::kafka::{Fingerprint, Offsets, Partition, native_list};
 use crate::lock;
 
 const IDLE_POLL: Duration = Duration::from_millis(50);
@@ -31,36 +36,44 @@ const GAP_CHECK: Duration = Duration::from_millis(500);
 const RESTART_AFTER: Duration = Duration::from_secs(10);
 const LAST_COMMIT: Duration = Duration::from_secs(6);
 const LEAVE: Duration = Duration::from_secs(2);
+/// A member that has not been turned away for so long has joined, even if it got no partition.
+const JOINED_AFTER: Duration = Duration::from_secs(10);
 
-pub(super) fn run(shared: &Shared, consumer: Arc<Client<BaseConsumer<Member>>>) -> Result<(), Error> {
-    let mut poller = Poller {
-        shared,
-        consumer: &consumer,
-        chunk: Vec::new(),
-        chunk_bytes: 0,
-        stalled_since: None,
-        paused: BTreeSet::new(),
-        paused_for: (0, false, Vec::new()),
-        last_source: None,
-        next_gap_check: Instant::now(),
-        last_warning: None,
-    };
-    match poller.until_closing() {
-        Ok(()) => {}
-        Err(Stop::Failed(error)) => shared.send(Event::Failed(error)),
-        Err(Stop::Unreadable(reason)) => {
-            drop(shared.demand.wait(Duration::MAX, |demand| demand.wanted || demand.closing));
-            shared.send(Event::Items(poller.chunk));
-            shared.send(Event::Ended(Err(probe::locate(shared, &reason))));
+pub(super) fn run(shared: &Shared, mut consumer: Arc<GroupConsumer>) -> Result<(), Error> {
+    let mut joining = shared.tally.outages.patience("Kafka");
+    loop {
+        let mut poller = Poller::new(shared, &consumer);
+        match poller.until_closing(&mut joining) {
+            Ok(()) => {}
+            Err(Stop::Failed(error)) => shared.send(Event::Failed(error)),
+            Err(Stop::Unreadable(reason)) => poller.end(probe::locate(shared, &reason)),
+            Err(Stop::InstanceIdTaken) => {
+                let id = shared.config.properties.get("group.instance.id").unwrap_or_default();
+                let pause = joining.failed(&format_args!(
+                    "the instance id {id} is taken until its last session ends. If that does not happen, another \
+                     worker has the same `KAFKA_GROUP_INSTANCE_ID`"
+                ));
+                if shared.sleep(pause) {
+                    consumer = consumer.context().successor()?;
+                    continue;
+                }
+            }
         }
+        close(shared, &consumer);
+        return Ok(());
     }
+}
+
+/// Waits for the engine's word, then sends the last commits and leaves the group.
+fn close(shared: &Shared, consumer: &BaseConsumer<Member>) {
     drop(shared.demand.wait(Duration::MAX, |demand| demand.closing));
     if !shared.commits.flush(LAST_COMMIT) {
         tracing::warn!("the last offsets could not be committed; some stored messages will be read again");
     }
+    shared.tally.trouble.set_uncommitted(shared.commits.overdue(Duration::ZERO).0);
     let assignment = std::mem::take(&mut *lock(&shared.assignment));
     shared.commits.forget(&assignment.values().map(|it| it.lease.clone()).collect::<Vec<_>>(), Duration::ZERO);
-    // Dropping the consumer would do the same, with no deadline. The committer's handle keeps that from happening.
+    // Dropping the consumer would do the same, with no deadline.
     let deadline = Instant::now() + LEAVE;
     if consumer.close_queue().is_ok() {
         while !consumer.closed() && Instant::now() < deadline {
@@ -68,7 +81,6 @@ pub(super) fn run(shared: &Shared, consumer: Arc<Client<BaseConsumer<Member>>>) 
         }
     }
     shared.send(Event::Closed);
-    Ok(())
 }
 
 /// Why polling ends before the engine asks for that.
@@ -76,6 +88,9 @@ enum Stop {
     Failed(Error),
     /// librdkafka would go on after this message, and we would commit past it. What came before is still stored.
     Unreadable(String),
+    /// Under `group.protocol: consumer`, a static member that was killed keeps its id until its session times out.
+    /// librdkafka takes the refusal as final, so the next attempt needs a new consumer.
+    InstanceIdTaken,
 }
 
 impl From<Error> for Stop {
@@ -99,31 +114,104 @@ struct Poller<'a> {
     last_source: Option<(u64, Arc<Assigned>)>,
     next_gap_check: Instant,
     last_warning: Option<Code>,
+    /// `None` until we subscribe, and while we leave the group in order to join it anew.
+    subscribed: Option<Arc<Subscription>>,
+    /// Some partition's log is not the one that was read before.
+    has_replaced_logs: bool,
+    /// The engine has been told that nothing more will come.
+    has_ended: bool,
 }
 
-impl Poller<'_> {
-    fn until_closing(&mut self) -> Result<(), Stop> {
-        self.subscribe()?;
-        loop {
-            let patience = if self.chunk.is_empty() { Duration::ZERO } else { self.patience() };
-            let mut demand = self.shared.demand.wait(patience, |demand| demand.wanted || demand.closing);
-            if demand.closing {
-                return Ok(());
-            }
-            if !self.chunk.is_empty() && std::mem::take(&mut demand.wanted) {
-                self.shared.send(Event::Items(std::mem::take(&mut self.chunk)));
-                (self.chunk_bytes, self.stalled_since) = (0, None);
-            }
-            let held_types = demand.held_types.clone();
-            drop(demand);
-            self.adjust_pauses(held_types).map_err(|error| client_error(&error).context("cannot pause partitions"))?;
-            self.fill()?;
+impl<'a> Poller<'a> {
+    fn new(shared: &'a Shared, consumer: &'a BaseConsumer<Member>) -> Self {
+        Self {
+            shared,
+            consumer,
+            chunk: Vec::new(),
+            chunk_bytes: 0,
+            stalled_since: None,
+            paused: BTreeSet::new(),
+            paused_for: (0, false, Vec::new()),
+            last_source: None,
+            next_gap_check: Instant::now(),
+            last_warning: None,
+            subscribed: None,
+            has_replaced_logs: false,
+            has_ended: false,
         }
     }
 
-    fn subscribe(&self) -> Result<(), Error> {
-        let topics: Vec<&str> = self.shared.subscription.topics.keys().map(String::as_str).collect();
-        self.consumer.subscribe(&topics).map_err(|error| client_error(&error).context("cannot subscribe"))
+    fn until_closing(&mut self, joining: &mut Patience) -> Result<(), Stop> {
+        let (started, mut has_joined) = (Instant::now(), false);
+        loop {
+            let patience = if self.chunk.is_empty() { Duration::ZERO } else { self.patience() };
+            let is_open = !self.has_ended;
+            let mut demand = self.shared.demand.wait(patience, |it| (it.wanted && is_open) || it.closing);
+            if demand.closing {
+                return Ok(());
+            }
+            if is_open && !self.chunk.is_empty() && std::mem::take(&mut demand.wanted) {
+                self.hand_over();
+            }
+            let (held_types, end) = (demand.held_types.clone(), demand.end.take());
+            self.subscribed.take_if(|_| std::mem::take(&mut demand.rejoin));
+            drop(demand);
+            if let Some(error) = end {
+                self.end(error);
+            }
+            self.subscribe().map_err(|error| self.explain(&error, "cannot subscribe"))?;
+            self.adjust_pauses(held_types).map_err(|error| self.explain(&error, "cannot pause partitions"))?;
+            self.fill()?;
+            if !has_joined && (self.consumer.context().generation() > 0 || started.elapsed() > JOINED_AFTER) {
+                has_joined = true;
+                joining.succeeded();
+            }
+        }
+    }
+
+    fn hand_over(&mut self) {
+        self.shared.send(Event::Items(std::mem::take(&mut self.chunk)));
+        (self.chunk_bytes, self.stalled_since) = (0, None);
+    }
+
+    /// An end, not a failure: what came before a message must be stored before anyone skips that message.
+    fn end(&mut self, error: Error) {
+        if !std::mem::replace(&mut self.has_ended, true) {
+            self.hand_over();
+            self.shared.send(Event::Ended(Err(error)));
+        }
+    }
+
+    /// Brings the consumer's subscription a step closer to the one that is wanted.
+    fn subscribe(&mut self) -> KafkaResult<()> {
+        // During a rebalance librdkafka puts off leaving, and forgets about it if we subscribe meanwhile. So we subscribe
+        // only once every partition is gone.
+        if self.subscribed.is_none() && self.consumer.assignment()?.count() > 0 {
+            self.consumer.unsubscribe();
+            return Ok(());
+        }
+        let wanted = self.shared.subscription();
+        let is_new =
+            self.subscribed.as_ref().is_none_or(|it| !Arc::ptr_eq(it, &wanted) && it.answering != wanted.answering);
+        if is_new && !wanted.answering.is_empty() {
+            self.consumer.subscribe(&wanted.answering.iter().map(String::as_str).collect::<Vec<_>>())?;
+        }
+        self.subscribed = Some(wanted);
+        Ok(())
+    }
+
+    fn explain(&self, error: &KafkaError, context: &str) -> Stop {
+        self.fatal_error().unwrap_or_else(|| client_error(error).context(context).into())
+    }
+
+    fn fatal_error(&self) -> Option<Stop> {
+        let (code, reason) = self.consumer.client().fatal_error()?;
+        if code != Code::UnreleasedInstanceId {
+            return Some(client_error(&KafkaError::Global(code)).context(reason).into());
+        }
+        let partitions: Vec<Partition> = lock(&self.shared.assignment).keys().cloned().collect();
+        self.consumer.context().give_up(&partitions, true);
+        Some(Stop::InstanceIdTaken)
     }
 
     /// How long to wait for the engine before the next poll.
@@ -158,6 +246,9 @@ impl Poller<'_> {
         if (is_quiet && is_reading && !was_idle) || Instant::now() >= self.next_gap_check {
             self.pass_gaps();
         }
+        if self.has_replaced_logs {
+            self.rewind_replaced_logs();
+        }
         if self.shared.config.on_eof == OnEof::Restart && self.shared.idle_for() >= RESTART_AFTER {
             self.restart();
         }
@@ -174,7 +265,11 @@ impl Poller<'_> {
             self.last_source = source.map(|source| (generation, source));
         }
         let Some((_, source)) = &self.last_source else { return };
-        source.advance_to(polled.offset() + 1);
+        match source.admit(Fingerprint::of(polled)) {
+            Verdict::New => {}
+            Verdict::Known => return,
+            Verdict::Replaced => return self.has_replaced_logs = true,
+        }
         // A copy, as librdkafka's message would keep its whole fetch alive.
         let value = polled.payload().map(Bytes::copy_from_slice);
         let message =
@@ -186,11 +281,19 @@ impl Poller<'_> {
     fn on_error(&mut self, error: &KafkaError) -> Result<(), Stop> {
         let member = self.consumer.context();
         member.observer.check()?;
-        if let Some((code, reason)) = self.consumer.client().fatal_error() {
-            return Err(client_error(&KafkaError::Global(code)).context(reason).into());
+        if let Some(stop) = self.fatal_error() {
+            return Err(stop);
         }
         let reason = member.observer.last_reason();
         match error.rdkafka_error_code() {
+            // It may be a message that is stored already, which we fetch only to recognise the log. The error comes
+            // again if it is not.
+            Some(code) if is_unfetchable(code) && member.planner.stop_checking_logs(self.shared) => {
+                // librdkafka goes on after some such errors, so nothing more counts under the present leases.
+                member
+                    .give_up(&self.shared.assigned().iter().map(|it| it.partition.clone()).collect::<Vec<_>>(), false);
+                self.subscribed = None;
+            }
             Some(code) if code == Code::NotImplemented || (code == Code::BadMessage && reason.contains("CRC")) => {
                 return Err(Stop::Unreadable(reason));
             }
@@ -198,11 +301,10 @@ impl Poller<'_> {
             // The error names no partition. Joining anew checks each one's offset against its log, and reports it.
             Some(Code::AutoOffsetReset | Code::LogTruncation) => {
                 if reason.contains("truncation") {
-                    tracing::error!("a log was cut back, and what was written in place of its tail may be missed");
+                    tracing::error!("a log was cut back, and its tail is lost: {reason}");
                 }
                 tracing::warn!("a position is outside its log, so we join the group anew: {reason}");
-                self.consumer.unsubscribe();
-                self.subscribe()?;
+                self.subscribed = None;
             }
             // The monitor reports outages.
             Some(Code::BrokerTransportFailure | Code::AllBrokersDown | Code::Resolve | Code::OperationTimedOut) => {}
@@ -215,8 +317,10 @@ impl Poller<'_> {
     /// Tells the engine of offsets that hold no message for us: transaction markers, aborted and compacted records.
     fn pass_gaps(&mut self) {
         self.next_gap_check = Instant::now() + GAP_CHECK;
-        let positions = self.consumer.position().and_then(|list| offsets_of(&list)).unwrap_or_default();
-        for source in self.shared.assigned() {
+        let list = self.consumer.position().unwrap_or_default();
+        let position = |it: &TopicPartitionListElem| Some((Partition::from(it), it.offset().to_raw()?));
+        let positions: Offsets = list.elements().iter().filter_map(position).collect();
+        for source in self.shared.assigned().into_iter().filter(|it| it.replaced_at().is_none()) {
             let until = source.empty_until.load(Ordering::Relaxed).max(*positions.get(&source.partition).unwrap_or(&0));
             if source.advance_to(until) {
                 self.chunk.push(Item::Gap { lease: source.lease.clone(), until });
@@ -251,26 +355,55 @@ impl Poller<'_> {
         *lock(&self.shared.idle_since) = None;
         let (cluster, assigned) = (&self.shared.cluster, self.shared.assigned());
         let partitions: Vec<Partition> = assigned.iter().map(|it| it.partition.clone()).collect();
-        let (Ok(mut starts), Ok(ends), Ok(committed)) =
-            (cluster.starts(&partitions), cluster.ends(&partitions), cluster.committed(&partitions))
-        else {
+        let (Ok(starts), Ok(ends), Ok(commits)) = (
+            cluster.available_starts(&partitions),
+            cluster.available_ends(&partitions),
+            cluster.available_commits(&partitions),
+        ) else {
             return;
         };
-        starts.retain(|it, start| ends.get(it).is_some_and(|end| *start < *end && committed.get(it) >= Some(end)));
-        let sought = native_list(starts.iter().map(|(partition, start)| (partition, Offset::Offset(*start))))
+        let plan = |source: &Arc<Assigned>| {
+            let (start, end) = (*starts.found.get(&source.partition)?, *ends.found.get(&source.partition)?);
+            let is_read = start < end && commits.found.get(&source.partition)?.offset >= end;
+            is_read.then(|| (source.clone(), Plan::First(start)))
+        };
+        let count = self.rewind(assigned.iter().filter_map(plan).collect());
+        if count > 0 {
+            tracing::info!("reading {count} partitions again from their start");
+            self.shared.statsd.partitions_restarted(count);
+        }
+    }
+
+    fn rewind_replaced_logs(&mut self) {
+        let mut replaced = self.shared.assigned();
+        replaced.retain(|it| it.replaced_at().is_some());
+        let partitions: Vec<Partition> = replaced.iter().map(|it| it.partition.clone()).collect();
+        let starts = self.shared.cluster.available_starts(&partitions).unwrap_or_default().found;
+        let plan = |source: &Arc<Assigned>| {
+            Some((source.clone(), Plan::Replaced { at: source.replaced_at()?, start: *starts.get(&source.partition)? }))
+        };
+        self.has_replaced_logs = self.rewind(replaced.iter().filter_map(plan).collect()) < replaced.len();
+    }
+
+    /// Reads partitions again, under new leases, and returns how many. One whose seek fails keeps its lease.
+    fn rewind(&self, mut plans: Vec<(Arc<Assigned>, Plan)>) -> usize {
+        let sought = native_list(plans.iter().map(|(it, plan)| (&it.partition, Offset::Offset(plan.offset().0))))
             .and_then(|list| self.consumer.seek_partitions(list, Duration::from_secs(10)));
-        // A partition whose seek failed keeps its lease, and is tried again.
         let rewound = sought.iter().flat_map(TopicPartitionList::elements).filter(|it| it.error().is_ok());
         let rewound: Vec<Partition> = rewound.map(|element| Partition::from(&element)).collect();
-        if !rewound.is_empty() {
-            tracing::info!("reading {} partitions again from their start", rewound.len());
-            self.shared.statsd.partitions_restarted(rewound.len());
-            let member = self.consumer.context();
-            member.give_up(&rewound, false);
-            member.take(
-                starts.into_iter().filter(|(it, _)| rewound.contains(it)).map(|(it, start)| (it, (start, false))),
-            );
+        if rewound.is_empty() {
+            return 0;
         }
+        plans.retain(|(it, _)| rewound.contains(&it.partition));
+        let member = self.consumer.context();
+        member.give_up(&rewound, false);
+        member.take(plans.iter().map(|(it, plan)| Opening {
+            partition: it.partition.clone(),
+            plan: *plan,
+            note: plan.note(it.counts),
+            is_checked: false,
+        }));
+        rewound.len()
     }
 }
 

@@ -37,7 +37,9 @@ pub(super) fn unfetchable(partition: &Partition, offset: i64, code: Code) -> Err
 
 /// Finds the partition of an error that the consumer has just returned.
 pub(super) fn locate(shared: &Shared, reason: &str) -> Error {
-    let located = shared.assigned().into_iter().find_map(|it| match find(shared, &it.partition, it.next()) {
+    let mut assigned = shared.assigned();
+    assigned.retain(|it| !shared.tally.trouble.is_unavailable(&it.partition));
+    let located = assigned.into_iter().find_map(|it| match find(shared, &it.partition, it.next()) {
         Ok(Finding::Unfetchable(code)) => Some(unfetchable(&it.partition, it.next(), code)),
         _ => None,
     });
@@ -51,7 +53,9 @@ pub(super) fn find(shared: &Shared, partition: &Partition, offset: i64) -> Resul
     if first == Finding::Other {
         return Ok(first);
     }
-    shared.cluster.ends(std::slice::from_ref(partition))?;
+    if !shared.cluster.available_ends(std::slice::from_ref(partition))?.unavailable.is_empty() {
+        return Ok(Finding::Other);
+    }
     Ok(if look(&shared.config, partition, offset)? == first { first } else { Finding::Other })
 }
 

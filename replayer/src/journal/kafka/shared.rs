@@ -1,34 +1,40 @@
 //! What the Kafka journal's threads know in common.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use replay_backends::{Error, Outages};
+use replay_backends::Error;
 use replay_model::ObjectType;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::Subscription;
+use super::assigned::Assigned;
 use super::committer::Commits;
+use super::member::GroupConsumer;
 use super::watched::Watched;
-use crate::config::KafkaConfig;
-use crate::journal::{Event, Lease};
+use super::{Following, Subscription};
+use crate::config::{KafkaConfig, OnEof};
+use crate::journal::Event;
 use crate::kafka::{Cluster, Partition};
 use crate::lock;
-use crate::telemetry::Statsd;
+use crate::telemetry::{Statsd, Tally};
 
 pub(super) struct Shared {
     pub config: KafkaConfig,
-    pub subscription: Subscription,
+    topics: Mutex<Following>,
     pub cluster: Cluster,
-    pub outages: Outages,
+    pub tally: Arc<Tally>,
     pub statsd: Arc<Statsd>,
+    /// The group's consumer, once the poller has made it. The last one is never dropped, as that has no deadline.
+    pub consumer: Mutex<Option<Arc<GroupConsumer>>>,
     pub demand: Watched<Demand>,
     pub commits: Commits,
     /// Changed only on the poller's thread.
     pub assignment: Mutex<BTreeMap<Partition, Arc<Assigned>>>,
+    /// Ours too, but not read: their start cannot be chosen until they answer.
+    pub deferred: Mutex<BTreeSet<Partition>>,
     /// Since when polls have come back empty, with nothing paused.
     pub idle_since: Mutex<Option<Instant>>,
     /// A fetch failed in a way that may mean a message that can never be fetched.
@@ -36,63 +42,67 @@ pub(super) struct Shared {
     events: UnboundedSender<Event>,
 }
 
-/// What the engine has asked for.
+/// What the engine and the monitor have asked of the poller.
 #[derive(Default)]
 pub(super) struct Demand {
     pub wanted: bool,
     pub held_types: Vec<ObjectType>,
     pub released: bool,
     pub closing: bool,
-}
-
-/// A partition of ours.
-pub(super) struct Assigned {
-    pub partition: Partition,
-    pub lease: Arc<Lease>,
-    pub object_type: ObjectType,
-    /// Every message before this has been polled.
-    next: AtomicI64,
-    /// A probe has found no message between `next` and this.
-    pub empty_until: AtomicI64,
-}
-
-impl Assigned {
-    pub(super) fn new(partition: Partition, lease: Arc<Lease>, object_type: ObjectType, next: i64) -> Arc<Self> {
-        Arc::new(Self { partition, lease, object_type, next: next.into(), empty_until: next.into() })
-    }
-
-    pub(super) fn next(&self) -> i64 {
-        self.next.load(Ordering::Relaxed)
-    }
-
-    /// Returns whether that is a step forward.
-    pub(super) fn advance_to(&self, next: i64) -> bool {
-        self.next.fetch_max(next, Ordering::Relaxed) < next
-    }
+    /// Join the group anew, so that each partition's start is chosen again.
+    pub rejoin: bool,
+    /// End the journal with this, after all that has been polled.
+    pub end: Option<Error>,
 }
 
 impl Shared {
     pub(super) fn new(
         config: KafkaConfig,
-        subscription: Subscription,
+        topics: Following,
         cluster: Cluster,
-        outages: Outages,
+        tally: Arc<Tally>,
         statsd: Arc<Statsd>,
         events: UnboundedSender<Event>,
     ) -> Self {
         Self {
             config,
-            subscription,
+            topics: Mutex::new(topics),
             cluster,
-            outages,
+            tally,
             statsd,
             events,
+            consumer: Mutex::default(),
             demand: Watched::default(),
             commits: Commits::default(),
             assignment: Mutex::default(),
+            deferred: Mutex::default(),
             idle_since: Mutex::default(),
             fetch_is_suspect: AtomicBool::new(false),
         }
+    }
+
+    pub(super) fn subscription(&self) -> Arc<Subscription> {
+        lock(&self.topics).subscription.clone()
+    }
+
+    /// Looks for new topics and partitions. Returns whether there were any.
+    pub(super) fn list_topics(&self) -> Result<bool, Error> {
+        let mut listed = self.cluster.topics()?;
+        let mut topics = lock(&self.topics);
+        let earlier = topics.subscription.clone();
+        // Such a run is about what was there at its start.
+        if self.config.on_eof == OnEof::Stop {
+            listed.retain(|name, _| earlier.topics.contains_key(name));
+        }
+        let has_changed = topics.update(listed);
+        for name in topics.subscription.topics.keys().filter(|name| !earlier.topics.contains_key(*name)) {
+            tracing::info!("also reading the new topic {name}");
+        }
+        Ok(has_changed)
+    }
+
+    pub(super) fn consumer(&self) -> Option<Arc<GroupConsumer>> {
+        lock(&self.consumer).clone()
     }
 
     pub(super) fn send(&self, event: Event) {
@@ -102,6 +112,11 @@ impl Shared {
 
     pub(super) fn is_closing(&self) -> bool {
         self.demand.lock().closing
+    }
+
+    /// Returns false, and early, if the journal is closing.
+    pub(super) fn sleep(&self, length: Duration) -> bool {
+        !self.demand.wait(length, |demand| demand.closing).closing
     }
 
     pub(super) fn assigned(&self) -> Vec<Arc<Assigned>> {

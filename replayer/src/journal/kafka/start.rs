@@ -1,6 +1,7 @@
 //! Where a newly assigned partition starts. Pure.
 
 use crate::config::StartAt;
+use crate::kafka::Note;
 
 /// What the brokers say of a partition's log.
 #[derive(Clone, Copy)]
@@ -27,6 +28,10 @@ pub(super) enum Plan {
     AgedOut { committed: i64, start: i64 },
     /// The log was truncated or made anew. Reading it all again is safe; anything else may skip messages.
     Beyond { committed: i64, start: i64 },
+    /// The commit that we knew of is gone: the brokers delete it with its topic.
+    Vanished { start: i64 },
+    /// Another message lies where the last one read was: the log was truncated or made anew, and has grown since.
+    Replaced { at: i64, start: i64 },
 }
 
 /// `None` if the bounds are needed, and not known.
@@ -50,7 +55,22 @@ impl Plan {
             Self::Latest(offset)
             | Self::Adopted(offset)
             | Self::AgedOut { start: offset, .. }
-            | Self::Beyond { start: offset, .. } => (offset, true),
+            | Self::Beyond { start: offset, .. }
+            | Self::Vanished { start: offset }
+            | Self::Replaced { start: offset, .. } => (offset, true),
+        }
+    }
+
+    /// What the commits from here on say, given what the last one said.
+    pub(super) fn note(self, earlier: Note) -> Note {
+        let counts = Note { last: None, ..earlier };
+        match self {
+            Self::Resume(offset) => Note { last: earlier.last.filter(|last| last.offset < offset), ..earlier },
+            Self::AgedOut { committed, start } => Note { missed: counts.missed + start.abs_diff(committed), ..counts },
+            Self::Beyond { .. } | Self::Vanished { .. } | Self::Replaced { .. } => {
+                Note { truncations: counts.truncations + 1, ..counts }
+            }
+            Self::Beginning | Self::First(_) | Self::Latest(_) | Self::Adopted(_) => counts,
         }
     }
 }

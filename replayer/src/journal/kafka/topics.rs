@@ -8,11 +8,10 @@ use replay_model::ObjectType;
 use crate::config::{Affixes, JournalConfig, KafkaConfig};
 use crate::exit::Usage;
 use crate::journal::Topic;
-use crate::kafka::Partition;
-
-type Listing = BTreeMap<String, Vec<Partition>>;
+use crate::kafka::{Listing, Partition};
 
 /// What the config asks for.
+#[derive(Clone)]
 pub(crate) struct Wanted {
     prefix: String,
     privileged: bool,
@@ -22,10 +21,34 @@ pub(crate) struct Wanted {
 }
 
 /// What the cluster has of it.
+#[derive(PartialEq, Eq)]
 pub(crate) struct Subscription {
     /// By name.
     pub topics: BTreeMap<String, Arc<Topic>>,
     pub partitions: Vec<Partition>,
+    /// The names of the topics that have told their partitions. librdkafka does not join a group while any other is asked for.
+    pub answering: Vec<String>,
+}
+
+/// The subscription of a job that outlasts changes to the topics. It never shrinks: a topic that is gone is to be named,
+/// and a privileged one is not to give way to its anonymised twin.
+pub(crate) struct Following {
+    wanted: Wanted,
+    seen: Listing,
+    pub subscription: Arc<Subscription>,
+}
+
+impl Following {
+    pub(crate) fn new(wanted: Wanted, listed: Listing) -> Result<Self, Usage> {
+        Ok(Self { subscription: Arc::new(wanted.select(&listed)?), wanted, seen: listed })
+    }
+
+    /// Takes in new topics and partitions. Returns whether there were any.
+    pub(crate) fn update(&mut self, listed: Listing) -> bool {
+        self.seen.extend(listed.into_iter().filter(|(_, partitions)| !partitions.is_empty()));
+        let changed = self.wanted.select_quietly(&self.seen).ok().filter(|it| *it != *self.subscription);
+        changed.map(|subscription| self.subscription = Arc::new(subscription)).is_some()
+    }
 }
 
 impl Wanted {
@@ -39,13 +62,10 @@ impl Wanted {
         self.copies.iter().flat_map(|copy| types.iter().map(|it| self.name(copy, "", it.name()))).collect()
     }
 
+    /// Also logs what is remarkable about the choice.
     pub(crate) fn select(&self, listed: &Listing) -> Result<Subscription, Usage> {
-        let mut topics = BTreeMap::new();
-        for copy in &self.copies {
-            topics
-                .extend(self.select_copy(copy, listed)?.into_iter().map(|topic| (topic.name.clone(), Arc::new(topic))));
-        }
-        for topic in topics.values() {
+        let subscription = self.select_quietly(listed)?;
+        for topic in subscription.topics.values() {
             if let Some(missing) = &topic.stands_in_for {
                 tracing::warn!("`privileged` is set, but there is no topic {missing}: reading {} instead", topic.name);
             }
@@ -54,8 +74,24 @@ impl Wanted {
         if !foreign.is_empty() && self.types.is_empty() {
             tracing::info!("ignoring the topics that are no object type: {}", foreign.join(", "));
         }
-        let partitions = topics.keys().filter_map(|name| listed.get(name)).flatten().cloned().collect();
-        Ok(Subscription { topics, partitions })
+        Ok(subscription)
+    }
+
+    pub(crate) fn select_quietly(&self, listed: &Listing) -> Result<Subscription, Usage> {
+        let mut topics = BTreeMap::new();
+        for copy in &self.copies {
+            topics
+                .extend(self.select_copy(copy, listed)?.into_iter().map(|topic| (topic.name.clone(), Arc::new(topic))));
+        }
+        // A topic that cannot answer is listed without partitions. It has a first one, which must not pass for read.
+        let partitions_of = |name: &String| match listed.get(name) {
+            Some(partitions) if !partitions.is_empty() => partitions.clone(),
+            _ => vec![Partition { topic: name.clone(), index: 0 }],
+        };
+        let partitions = topics.keys().flat_map(partitions_of).collect();
+        let answering =
+            topics.keys().filter(|it| listed.get(*it).is_some_and(|its| !its.is_empty())).cloned().collect();
+        Ok(Subscription { topics, partitions, answering })
     }
 
     fn select_copy(&self, copy: &Affixes, listed: &Listing) -> Result<Vec<Topic>, Usage> {
@@ -126,6 +162,24 @@ mod tests {
         assert_eq!(selected(true, &[], &plain).unwrap(), "j.origin j.release! j_privileged.revision");
         let copies = [("", ""), ("far.", ""), ("", ".src")];
         assert_eq!(selected(true, &[Origin], &copies).unwrap(), "far.j.origin j.origin j.origin.src");
+    }
+
+    #[test]
+    fn a_subscription_grows_and_never_falls_back_to_anonymised_objects() {
+        let wanted = Wanted { prefix: "j".into(), privileged: true, types: vec![], copies: vec![Affixes::default()] };
+        let listing = |names: &str| -> Listing {
+            let first = |name: &str| vec![Partition { topic: name.into(), index: 0 }];
+            names.split(' ').map(|name| (name.to_owned(), first(name))).collect()
+        };
+        let mut following = Following::new(wanted, listing("j.release")).unwrap();
+        for (listed, has_changed, expected) in [
+            ("j.release j.other", false, "j.release"),
+            ("j.release j_privileged.release j.origin", true, "j.origin j_privileged.release"),
+            ("j.release", false, "j.origin j_privileged.release"),
+        ] {
+            assert_eq!(following.update(listing(listed)), has_changed);
+            assert_eq!(Vec::from_iter(following.subscription.topics.keys().cloned()).join(" "), expected);
+        }
     }
 
     #[test]

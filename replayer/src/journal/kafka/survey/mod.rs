@@ -19,7 +19,7 @@ use replay_model::ObjectType;
 use super::{Subscription, Wanted, consumer_properties};
 use crate::config::KafkaConfig;
 use crate::journal::{Event, Feed, LeaseId, Message};
-use crate::kafka::{Cluster, Offsets, Partition};
+use crate::kafka::{Answers, Cluster, Offsets, Partition, Unavailable};
 use crate::lock;
 use tombstones::Tombstones;
 
@@ -36,9 +36,18 @@ pub(crate) enum Reading {
     Sifted,
 }
 
+/// What to do about a partition that has no leader.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum WhenOffline {
+    /// For a job that brings objects back or passes them on: their tombstones may lie in any partition.
+    Wait,
+    LeaveOut,
+}
+
 pub(crate) struct Survey {
-    /// Of every partition of the wanted topics.
+    /// Of every partition of the wanted topics that is not `offline`.
     pub spans: Spans,
+    pub offline: Unavailable,
     subscription: Subscription,
     properties: Properties,
     group: String,
@@ -56,14 +65,24 @@ impl Survey {
         config: &KafkaConfig,
         wanted: &Wanted,
         since: Option<DateTime<Utc>>,
+        when_offline: WhenOffline,
         memory_limit: usize,
         outages: Outages,
     ) -> anyhow::Result<Arc<Self>> {
         let properties = consumer_properties(config, memory_limit, None);
         let cluster = Cluster::new(&properties, &config.group_id)?;
         let subscription = wanted.select(&cluster.insist(&outages, Cluster::topics)?)?;
-        let partitions = &subscription.partitions;
-        let ends = cluster.insist(&outages, |cluster| cluster.ends(partitions))?;
+        let Answers { found: ends, unavailable: offline } = cluster.insist(&outages, |cluster| {
+            let ends = cluster.available_ends(&subscription.partitions)?;
+            if when_offline == WhenOffline::Wait || ends.unavailable.may_pass() {
+                ends.unavailable.check()?;
+            }
+            Ok(ends)
+        })?;
+        if !offline.is_empty() {
+            tracing::warn!("going on without {offline}");
+        }
+        let partitions = &offline.others(&subscription.partitions);
         let starts = cluster.insist(&outages, |cluster| match since {
             Some(since) => cluster.first_since(partitions, since),
             None => cluster.starts(partitions),
@@ -74,7 +93,18 @@ impl Survey {
         };
         let (spans, group) = (ends.into_iter().map(span).collect(), config.group_id.clone());
         let (tombstones, withdrawn, expired) = Default::default();
-        Ok(Arc::new(Self { spans, subscription, properties, group, cluster, outages, tombstones, withdrawn, expired }))
+        Ok(Arc::new(Self {
+            spans,
+            offline,
+            subscription,
+            properties,
+            group,
+            cluster,
+            outages,
+            tombstones,
+            withdrawn,
+            expired,
+        }))
     }
 
     pub(crate) fn type_of(&self, partition: &Partition) -> Option<ObjectType> {
@@ -83,7 +113,7 @@ impl Survey {
 
     /// Where the logs end by now. Blocks.
     pub(crate) fn present_ends(&self) -> Result<Offsets, Error> {
-        self.cluster.insist(&self.outages, |cluster| cluster.ends(&self.subscription.partitions))
+        self.cluster.insist(&self.outages, |cluster| cluster.ends(&self.offline.others(&self.subscription.partitions)))
     }
 
     /// Reads type after type, in the order of [`ObjectType::ALL`].

@@ -20,8 +20,9 @@ use tokio::sync::mpsc::Sender;
 use super::tombstones::Place;
 use super::{Reading, Spans, Survey};
 use crate::journal::kafka::probe::is_unfetchable;
+use crate::journal::kafka::refresher::Brokers;
 use crate::journal::{CHUNK_BYTES, Event, Item, Lease, Log, Message, Start, Topic};
-use crate::kafka::{Offsets, Partition, native_list, outsider};
+use crate::kafka::{Offsets, Partition, fetch_metadata, native_list, outsider};
 use crate::lock;
 
 const POLL: Duration = Duration::from_millis(50);
@@ -82,9 +83,9 @@ impl Reader<'_> {
     fn read_topic(&mut self, topic: &Topic, mut cursors: Cursors) -> Result<(), Error> {
         let consumer = self.consumer;
         // Else librdkafka looks for the leaders only at its next tick. A failure shows in what follows.
-        consumer.fetch_metadata(Some(&topic.name), SILENCE).ok();
+        fetch_metadata(consumer, Some(&topic.name), SILENCE).ok();
         self.assign(&cursors)?;
-        let mut silent_since = None;
+        let (mut silent_since, mut brokers) = (None, Brokers::default());
         while !cursors.is_empty() {
             match consumer.poll(POLL) {
                 Some(Ok(polled)) => {
@@ -104,6 +105,7 @@ impl Reader<'_> {
                     if silent_since.get_or_insert_with(Instant::now).elapsed() > SILENCE {
                         consumer.context().check()?;
                         self.log_starts(&cursors)?;
+                        brokers.refresh(consumer, &topic.name);
                         silent_since = None;
                     }
                 }

@@ -1,0 +1,101 @@
+//! What a worker writes beside each offset that it commits, in the commit's metadata. Pure.
+//!
+//! Such as `replay/1 missed=777 truncations=1 last=1210:1767225600000:64`. Any other text is an empty note, and a field
+//! that is not known is passed over.
+
+use std::fmt;
+
+use rdkafka::Message;
+
+const VERSION: &str = "replay/1";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Commit {
+    pub offset: i64,
+    pub note: Note,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Note {
+    /// How many messages left the log unread, and have been moved past.
+    pub missed: u64,
+    /// How often the log was found cut back or made anew.
+    pub truncations: u64,
+    /// A message just before the offset. If another lies in its place, this is no longer the log that was read.
+    pub last: Option<Fingerprint>,
+}
+
+/// Tells a message from one that was written later at the same offset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Fingerprint {
+    pub offset: i64,
+    /// In milliseconds.
+    pub time: i64,
+    pub length: usize,
+}
+
+impl Fingerprint {
+    pub(crate) fn of(message: &impl Message) -> Self {
+        let (time, length) = (message.timestamp().to_millis().unwrap_or(-1), message.payload().map_or(0, <[u8]>::len));
+        Self { offset: message.offset(), time, length }
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let (offset, rest) = text.split_once(':')?;
+        let (time, length) = rest.split_once(':')?;
+        let offset = offset.parse().ok().filter(|offset| *offset >= 0)?;
+        Some(Self { offset, time: time.parse().ok()?, length: length.parse().ok()? })
+    }
+}
+
+impl Note {
+    pub(crate) fn parse(text: &str) -> Self {
+        // Python's client adds a NUL when it commits a text again.
+        let (mut note, mut words) = (Self::default(), text.trim_end_matches('\0').split(' '));
+        if words.next() != Some(VERSION) {
+            return note;
+        }
+        // Bounded, so that sums over partitions cannot overflow.
+        let number = |text: &str| text.parse::<u64>().map_or(0, |number| number.min(1 << 40));
+        for (name, value) in words.filter_map(|word| word.split_once('=')) {
+            match name {
+                "missed" => note.missed = number(value),
+                "truncations" => note.truncations = number(value),
+                "last" => note.last = Fingerprint::parse(value),
+                _ => {}
+            }
+        }
+        note
+    }
+
+    pub(crate) fn tells_of_loss(&self) -> bool {
+        self.missed > 0 || self.truncations > 0
+    }
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(VERSION)?;
+        for (name, number) in [("missed", self.missed), ("truncations", self.truncations)] {
+            if number > 0 {
+                write!(f, " {name}={number}")?;
+            }
+        }
+        self.last.map_or(Ok(()), |Fingerprint { offset, time, length }| write!(f, " last={offset}:{time}:{length}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_note_is_read_back_and_other_text_is_no_note() {
+        let note = Note { missed: 777, truncations: 1, last: Some(Fingerprint { offset: 9, time: -1, length: 64 }) };
+        assert_eq!(note.to_string(), "replay/1 missed=777 truncations=1 last=9:-1:64");
+        assert_eq!(Note::parse(&format!("{note} later=1")), note);
+        for text in ["", "window=42", "replay/2 missed=3", "replay/1 missed=-3 last=1:2", "replay/1 last=-2:0:0 ="] {
+            assert_eq!(Note::parse(text), Note::default(), "{text}");
+        }
+    }
+}
