@@ -16,6 +16,39 @@ tests:
           - {labels: '{alertname="ReplayWorkerDown", instance="a"}', value: 1}
           - {labels: '{alertname="ReplayOutage", instance="c"}', value: 1}
 
+  - name: a partition that stays unavailable, and commits that fail without an outage
+    interval: 1m
+    input_series:
+      - {series: 'replay_partition_unavailable{topic="offline", partition="1"}', values: 1x30}
+      - {series: 'replay_partition_unavailable{topic="elected", partition="1"}', values: 1 0x30}
+      - {series: 'replay_uncommitted_partitions{instance="failing"}', values: 2x30}
+      - {series: 'replay_uncommitted_partitions{instance="waiting"}', values: 2x30}
+      - {series: 'replay_outage{instance="waiting"}', values: 1x30}
+    promql_expr_test:
+      - expr: count by (alertname, topic, instance) (ALERTS{alertstate="firing", alertname!="ReplayOutage"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="ReplayPartitionUnavailable", topic="offline"}', value: 1}
+          - {labels: '{alertname="ReplayCommitsFailing", instance="failing"}', value: 1}
+
+  - name: a loss, found by this worker or remembered by the group
+    interval: 1m
+    input_series:
+      - {series: 'replay_missed_messages_total{job="found"}', values: 777x10}
+      - {series: 'replay_group_missed_messages{job="found"}', values: 0x10}
+      - {series: 'replay_missed_messages_total{job="restarted"}', values: 0x10}
+      - {series: 'replay_group_missed_messages{job="restarted"}', values: 777x10}
+      - {series: 'replay_group_log_truncations{job="cut"}', values: 1x10}
+      - {series: 'replay_missed_messages_total{job="whole"}', values: 0x10}
+      - {series: 'replay_log_truncations_total{job="whole"}', values: 0x10}
+    promql_expr_test:
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="ReplayMissedMessages", job="found"}', value: 1}
+          - {labels: '{alertname="ReplayMissedMessages", job="restarted"}', value: 1}
+          - {labels: '{alertname="ReplayLogTruncated", job="cut"}', value: 1}
+
   - name: a stall is lag without progress or outage
     interval: 1m
     input_series:

@@ -1,5 +1,6 @@
 """Logs with gaps, huge messages, and offsets that lie outside their log."""
 
+import json
 import re
 import signal
 import time
@@ -8,9 +9,12 @@ from contextlib import closing
 import pytest
 from confluent_kafka import OFFSET_BEGINNING, Consumer, ConsumerGroupTopicPartitions, Producer, TopicPartition
 
+from harness import HOST
 from harness.generator import directory, origins
+from harness.health import get
 from harness.journal import Journal
 from harness.messages import Message
+from harness.ports import free_port
 from harness.waiting import DEADLINE, wait_until
 
 ORIGINS = origins(30)
@@ -123,6 +127,36 @@ def test_a_commit_that_has_aged_out_is_reported_once(config, journal, postgresql
     assert missed(replay.run(config())) == []
 
 
+def test_missed_messages_stay_in_sight_until_they_are_cleared(config, journal, replay):
+    def status():
+        return json.loads(replay.run(config(), "status", "--json").stdout)
+
+    def metrics_of_a_worker(*expected):
+        address = f"{HOST}:{free_port()}"
+        worker = replay.start(config(on_eof=None) | {"replayer": {"http": address}})
+        worker.wait_for_output("assigned")
+        worker.wait_until(lambda: all(it in get(address, "/metrics")[1] for it in expected), str(expected))
+        worker.wait_until(lambda: journal.lag() == 0, "the rest")
+        worker.stop()
+        return worker
+
+    journal.publish(ORIGINS)
+    replay.run(config(), "-n", "5")
+    age_out(journal, 12)
+    assert status()["missed"] == 7
+
+    first = metrics_of_a_worker("replay_missed_messages_total 7\n")
+    assert "Missed: 7 messages" in first.stdout
+    metrics_of_a_worker("replay_missed_messages_total 0\n", "replay_group_missed_messages 7\n")
+    assert status()["missed"] == 7
+    assert "clear-losses" in replay.run(config(), "check").stdout
+
+    replay.run(config(), "offsets", "clear-losses", "--dry-run")
+    assert "Missed: 7 messages" in replay.run(config(), "status").stdout
+    replay.run(config(), "offsets", "clear-losses")
+    assert (status()["missed"], journal.lag()) == (0, 0)
+
+
 @pytest.mark.parametrize("strategy", ["range", "cooperative-sticky"])
 def test_logs_that_age_out_under_a_worker_are_reported(strategy, servers, own, postgresql, replay):
     journal = own(Journal(servers, partitions=2))
@@ -152,6 +186,8 @@ def test_a_commit_past_the_end_reads_the_log_again(config, journal, postgresql, 
     worker = replay.run(config())
 
     assert re.search("ERROR.* offset 1000 is past the end", worker.stderr)
+    assert "Truncated or made anew: 1 log." in worker.stdout
+    assert json.loads(replay.run(config(), "status", "--json").stdout)["truncated"] == 1
     assert journal.lag() == 0
     postgresql.assert_holds(ORIGINS)
 
@@ -167,6 +203,22 @@ def test_a_topic_made_anew_under_a_worker_is_read_from_its_start(config, journal
     worker.stop()
 
     assert journal.lag() == 0
+
+
+def test_a_log_that_was_replaced_and_is_longer_is_read_from_its_start(config, journal, postgresql, replay):
+    """As after an unclean election, which leaves the group's commit in place."""
+    journal.publish(ORIGINS[:10])
+    replay.run(config())
+    with closing(Consumer({"bootstrap.servers": journal.broker, "group.id": journal.group})) as group:
+        commits = group.committed([TopicPartition(journal.topic("origin"), 0)], DEADLINE)
+        journal.delete("origin")
+        wait_until(lambda: not journal.committed(), "the commit to go with its topic")
+        journal.publish(ORIGINS[10:])
+        group.commit(offsets=commits, asynchronous=False)
+
+    assert re.search("ERROR.* another message than before lies at offset 9", replay.run(config()).stderr)
+
+    postgresql.assert_holds(ORIGINS)
 
 
 def test_latest_commits_its_start_at_once(config, journal, postgresql, replay):

@@ -4,14 +4,13 @@ import re
 import signal
 import subprocess
 from pathlib import Path
-from urllib.error import HTTPError
-from urllib.request import ProxyHandler, build_opener
 
 import pytest
 import yaml
 
 from harness import CHECKOUT, HOST, PYTHON_BIN
 from harness.generator import generate
+from harness.health import get
 from harness.messages import Message, of_type
 from harness.ports import free_port
 from harness.relay import Relay
@@ -20,14 +19,6 @@ from harness.workers import pipeline
 MESSAGES = list(generate(300))
 CONTENTS = of_type(MESSAGES, "content")
 ALERTS = CHECKOUT / "deploy/alerts.yml"
-
-
-def get(address, path):
-    try:
-        with build_opener(ProxyHandler({})).open(f"http://{address}{path}", timeout=60) as reply:
-            return reply.status, reply.read().decode()
-    except HTTPError as error:
-        return error.code, error.read().decode()
 
 
 def promtool(*args, text=None):
@@ -113,7 +104,9 @@ def test_metrics_and_health_follow_an_outage(journal, own, postgresql, replay):
         "replay_outage 0\n",
     ):
         assert line in metrics
-    assert set(re.findall(r"replay_\w+", ALERTS.read_text())) <= set(re.findall(r"replay_\w+", metrics))
+    # That one has a series only for a partition that was unavailable.
+    in_alerts = set(re.findall(r"replay_\w+", ALERTS.read_text())) - {"replay_partition_unavailable"}
+    assert in_alerts <= set(re.findall(r"replay_\w+", metrics))
 
 
 def test_the_alert_rules():
