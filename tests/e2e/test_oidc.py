@@ -123,7 +123,8 @@ def test_workers_outlast_their_tokens_and_the_token_server(journal, tokens, own,
     tokens.down()
     worker = replay.start({"storage": storage, "journal_client": client(journal, tokens, {"on_eof": None})})
     mirror = replay.start({"mirror": {"clusters": clusters, "links": links}}, "mirror")
-    worker.wait_for_output("no token for Kafka: the token server at")
+    worker.wait_for_output("outage: waiting for Kafka's token server")
+    mirror.wait_for_output("no token for Kafka: the token server at")
     tokens.up()
     assert_both_work()
 
@@ -150,6 +151,22 @@ def test_workers_outlast_their_tokens_and_the_token_server(journal, tokens, own,
         process.wait(expect=1)
         assert "sasl.oauthbearer.client.secret" in process.stderr.rpartition("ERROR")[2]
     assert_no_secret(tokens, worker, mirror)
+
+
+def test_a_first_token_that_runs_out_under_load_is_an_outage(journal, tokens, replay):
+    """Commits are under way while the broker refuses ever shorter sessions, and then the token."""
+    tokens.life = LIFE
+    journal.publish(origins(LIFE * 75))
+    config = {"storage": NOOP, "journal_client": client(journal, tokens, {"batch_size": 5})}
+    worker = replay.start(config | {"replayer": {"rate_limit": 50}})
+    worker.wait_until(lambda: tokens.issued, "the first token")
+    tokens.status = 503
+
+    worker.wait_for_output("no token for Kafka")
+    tokens.status = 200
+
+    worker.wait()
+    assert journal.lag() == 0
 
 
 @pytest.mark.parametrize(

@@ -85,13 +85,7 @@ impl Observer {
     /// Sorts the error of a call. A call to a broker that refuses us only times out, so what was heard comes first.
     pub fn explain(&self, error: &KafkaError) -> Error {
         let heard = lock(&self.0);
-        let own = match error.rdkafka_error_code() {
-            // Whether a refused token is the set-up's fault was judged when it was heard.
-            Some(code) if heard.tokens.is_some() && is_about_login(code) => {
-                Error::new(ErrorKind::Outage, code.to_string())
-            }
-            _ => client_error(error),
-        };
+        let own = client_error(error);
         let no_token = heard.token_problem(ErrorKind::Outage).filter(|_| own.kind() == ErrorKind::Outage);
         match (heard.setup_error().or(no_token), &heard.outage_reason) {
             (Some(cause), _) => cause,
@@ -171,6 +165,8 @@ pub fn client_error(error: &KafkaError) -> Error {
             format!("cannot create a Kafka client: {why}"),
             "Correct the librdkafka settings in the config.",
         ),
+        // Any request fails so if its connection's new login does. Only the observer hears why, and can judge.
+        (_, Some(Code::Authentication)) => Error::new(ErrorKind::Outage, Code::Authentication.to_string()),
         (_, Some(code)) => match remedy(code, "") {
             Some(remedy) => Error::setup(code.to_string(), remedy).context("Kafka"),
             None => Error::new(ErrorKind::Outage, code.to_string()),
@@ -229,6 +225,14 @@ mod tests {
             (polls == 100).then_some(())
         });
         assert_eq!((polls, observer.check().map_err(|error| error.kind())), (101, Err(ErrorKind::Setup)));
+    }
+
+    #[test]
+    fn a_call_that_fails_in_a_login_is_judged_by_what_was_heard() {
+        let (observer, failed) = (Observer::default(), KafkaError::ConsumerCommit(Code::Authentication));
+        assert_eq!(observer.explain(&failed).kind(), ErrorKind::Outage);
+        observer.error(KafkaError::Global(Code::Authentication), "invalid credentials");
+        assert_eq!(observer.explain(&failed).kind(), ErrorKind::Setup);
     }
 
     #[test]

@@ -49,6 +49,12 @@ impl State {
         let wait = if self.was_refused { half.min(RENEWAL_IF_REFUSED) } else { half };
         came.elapsed().map_or(true, |age| age >= wait)
     }
+
+    /// Only the first token's refusal shows a wrong set-up, and only early in its life. Towards a token's end the
+    /// sessions get so short that brokers refuse to renew them, and a refusal may be heard long after it came.
+    fn has_fresh_first_token(&self) -> bool {
+        !self.was_renewed && !self.is_due()
+    }
 }
 
 impl Tokens {
@@ -98,11 +104,9 @@ impl Tokens {
     }
 
     /// Notes that a broker refused a token, and tells whether the set-up is at fault.
-    ///
-    /// It is only while the first token is valid. Later, the refusal may be of an expired token, and be heard late.
     pub(in crate::kafka) fn refused(&self) -> bool {
         let mut state = lock(&self.state);
-        let is_setup = !state.was_renewed && state.valid_token().is_some();
+        let is_setup = state.has_fresh_first_token();
         state.was_refused = !is_setup;
         is_setup
     }
@@ -192,6 +196,32 @@ impl Handle {
         };
         if code != RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR {
             tracing::warn!("librdkafka does not take the new token: {code:?}");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// With a token that lasts an hour.
+    fn aged(seconds: u64) -> State {
+        let came = SystemTime::now() - Duration::from_secs(seconds);
+        let token = Token { value: CString::default(), expires: came + Duration::from_secs(3600) };
+        State { token: Some((token, came)), ..State::default() }
+    }
+
+    #[test]
+    fn a_token_is_renewed_half_way_or_soon_after_a_refusal() {
+        let refused = State { was_refused: true, ..aged(10) };
+        assert_eq!([State::default(), aged(10), aged(1801), refused].map(|it| it.is_due()), [true, false, true, true]);
+    }
+
+    #[test]
+    fn only_a_fresh_first_token_can_show_a_wrong_set_up() {
+        assert!(aged(10).has_fresh_first_token());
+        for state in [State::default(), aged(3599), aged(3601), State { was_renewed: true, ..aged(10) }] {
+            assert!(!state.has_fresh_first_token());
         }
     }
 }
