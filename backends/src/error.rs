@@ -21,11 +21,12 @@ pub struct Error {
     kind: ErrorKind,
     causes: Vec<String>,
     remedy: Option<String>,
+    is_blameless: bool,
 }
 
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, causes: vec![message.into()], remedy: None }
+        Self { kind, causes: vec![message.into()], remedy: None, is_blameless: false }
     }
 
     /// A set-up error, with what the operator should do next.
@@ -42,7 +43,7 @@ impl Error {
                 causes.push(text);
             }
         }
-        Self { kind, causes, remedy: None }
+        Self { kind, causes, remedy: None, is_blameless: false }
     }
 
     /// Says what was being done, or with which server.
@@ -56,6 +57,22 @@ impl Error {
     pub fn with_remedy(mut self, remedy: impl Into<String>) -> Self {
         self.remedy = Some(remedy.into());
         self
+    }
+
+    /// Marks a suspect failure that a smaller call may avoid, but that is never held against an object.
+    #[must_use]
+    pub(crate) fn blameless(self) -> Self {
+        Self { is_blameless: true, ..self }
+    }
+
+    /// The same causes, to be waited out.
+    pub(crate) fn into_outage(self) -> Self {
+        Self { kind: ErrorKind::Outage, remedy: None, ..self }
+    }
+
+    /// Whether an object of the call may be the cause.
+    pub(crate) fn may_blame_an_object(&self) -> bool {
+        matches!(self.kind, ErrorKind::Suspect | ErrorKind::Refused) && !self.is_blameless
     }
 
     pub fn kind(&self) -> ErrorKind {

@@ -2,16 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::{Error, ErrorKind, lock};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const REMINDER_INTERVAL: Duration = Duration::from_secs(30);
+/// A call that has had no answer for this long is an outage.
+const LONGEST_SILENCE: Duration = Duration::from_secs(10);
+/// How long that outage outlasts the call: until the next one would show that it is as slow.
+const AFTER_SILENCE: Duration = Duration::from_secs(12);
 
 /// The servers that this process is waiting for. Clones share one state.
 #[derive(Clone, Default)]
@@ -53,6 +58,25 @@ impl Outages {
         }
     }
 
+    /// Awaits `call`, and reports an outage of `server` while it is overdue. A run of slow calls is one outage.
+    pub(crate) async fn watch<T>(&self, server: &str, call: impl Future<Output = T>) -> T {
+        let (mut call, start, mut overdue) = (pin!(call), Instant::now(), None);
+        let answer = loop {
+            if let Ok(answer) = timeout(LONGEST_SILENCE, &mut call).await {
+                break answer;
+            }
+            let silence = format!("a call has had no answer for {} s", start.elapsed().as_secs());
+            overdue.get_or_insert_with(|| self.patience(server)).announce(&silence);
+        };
+        if let Some(mut patience) = overdue {
+            tokio::spawn(async move {
+                sleep(AFTER_SILENCE).await;
+                patience.succeeded();
+            });
+        }
+        answer
+    }
+
     /// The servers that are down now.
     pub fn ongoing(&self) -> Vec<String> {
         lock(&self.0).iter().filter(|(_, server)| server.ongoing.is_some()).map(|(name, _)| name.clone()).collect()
@@ -82,6 +106,11 @@ impl Patience {
         }
         self.failures = self.failures.saturating_add(1);
         pause_after(self.failures).mul_f64(0.5 + fastrand::f64() / 2.0)
+    }
+
+    /// Notes that a part of the work succeeded. Pauses start short again, and an outage goes on.
+    pub(crate) fn progressed(&mut self) {
+        self.failures = self.failures.min(1);
     }
 
     pub fn succeeded(&mut self) {

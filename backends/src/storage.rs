@@ -15,7 +15,7 @@ pub type Entry = Arc<Object>;
 /// - A batch holds objects of one type. It may be empty, and may hold one key several times.
 /// - Calls run concurrently, here and in other processes, and any call may be repeated.
 /// - A call may be dropped at any point, as when its deadline passes. That must not harm later calls.
-/// - Nothing is held between calls, so there is no flush.
+/// - No object is held back between calls, so there is no flush.
 /// - Nothing waits out a failure but the outermost layer, [`crate::Persistent`].
 #[async_trait]
 pub trait Storage: Send + Sync {
@@ -42,6 +42,12 @@ pub trait Storage: Send + Sync {
 
     /// Checks the connection, the schema and the rights.
     async fn check(&self, access: Access) -> Result<(), Error>;
+
+    /// Fails if a server that `object` may need is away. Asked before a failed write is held against the object, as
+    /// in a cluster the writes that succeeded may have gone to other servers. Stores nothing.
+    async fn check_servers_of(&self, _object: &Entry) -> Result<(), Error> {
+        Ok(())
+    }
 }
 
 /// The rights that [`Storage::check`] asks for.

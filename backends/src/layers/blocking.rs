@@ -71,7 +71,7 @@ impl Rule {
 }
 
 impl Blocking {
-    /// The deciding rule of each URL that has one. These are logged, whether they block or not.
+    /// The deciding rule of each URL that has one.
     async fn decide<'a>(&self, urls: BTreeSet<&'a str>) -> Result<HashMap<&'a str, Rule>, Error> {
         let mut session = self.pool.session(&[]).await?;
         let wanted: BTreeSet<String> = urls.iter().flat_map(|url| patterns(url)).collect();
@@ -80,26 +80,28 @@ impl Blocking {
         let rules = found.column::<Vec<String>>(0)?.into_iter().zip(requests).zip(states);
         let rules = by_pattern(rules.map(|((pattern, request), state)| Rule { pattern, request, state }));
 
-        let decided: HashMap<_, _> =
-            urls.into_iter().filter_map(|url| Some((url, deciding_rule(url, &rules)?.clone()))).collect();
-        if !decided.is_empty() {
-            let rows: Vec<_> =
-                decided.iter().map(|(url, rule)| [*url, &rule.pattern, &rule.request, &rule.state]).collect();
-            let columns = (0..4).map(|column| rows.iter().map(|row| row[column].to_owned()).collect::<Vec<_>>());
-            session
-                .ask(columns.fold(Statement::new(LOG_MATCHES), |log, column| log.bind(column, Type::TEXT_ARRAY)))
-                .await?;
-        }
-        Ok(decided)
+        Ok(urls.into_iter().filter_map(|url| Some((url, deciding_rule(url, &rules)?.clone()))).collect())
     }
 
-    /// In the batch's order.
-    async fn blocked(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
+    /// Every match is logged, whether it blocks or not.
+    async fn log(&self, decided: &HashMap<&str, Rule>) -> Result<(), Error> {
+        if decided.is_empty() {
+            return Ok(());
+        }
+        let rows: Vec<_> =
+            decided.iter().map(|(url, rule)| [*url, &rule.pattern, &rule.request, &rule.state]).collect();
+        let columns = (0..4).map(|column| rows.iter().map(|row| row[column].to_owned()).collect::<Vec<_>>());
+        let insert = columns.fold(Statement::new(LOG_MATCHES), |log, column| log.bind(column, Type::TEXT_ARRAY));
+        self.pool.session(&[]).await?.ask(insert).await.map(drop)
+    }
+
+    /// The refusals in the batch's order, and the matches to log once the call has succeeded: a retry would repeat them.
+    async fn blocked<'a>(&self, batch: &'a [Entry]) -> Result<(Vec<Refusal>, HashMap<&'a str, Rule>), Error> {
         let is_storable = |url: &&str| url.len() <= LONGEST_URL && !url.contains('\0');
         let urls: BTreeSet<&str> =
             batch.iter().filter_map(|object| object.origin_url()).map(|url| &**url).filter(is_storable).collect();
         if urls.is_empty() {
-            return Ok(Vec::new());
+            return Ok(Default::default());
         }
         let decided = self.decide(urls).await?;
         let refusal = |(index, object): (usize, &Entry)| {
@@ -107,18 +109,19 @@ impl Blocking {
             let message = format!("the origin is {state}: it matches {pattern:?} of request {request}");
             Some(Refusal::new(index, Reason::BlockedOrigin, message))
         };
-        Ok(batch.iter().enumerate().filter_map(refusal).collect())
+        Ok((batch.iter().enumerate().filter_map(refusal).collect(), decided))
     }
 }
 
 #[async_trait]
 impl Storage for Blocking {
     async fn add(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
-        let mut refusals = self.blocked(batch).await?;
+        let (mut refusals, matches) = self.blocked(batch).await?;
         let passes = |(index, _): &(usize, Entry)| refusals.binary_search_by_key(index, |it| it.index).is_err();
         let (places, passed): (Vec<_>, Vec<_>) = batch.iter().cloned().enumerate().filter(passes).unzip();
         refusals.extend(placed(self.inner.add(&passed).await?, &places));
         refusals.sort_by_key(|refusal| refusal.index);
+        self.log(&matches).await?;
         Ok(refusals)
     }
 
@@ -131,7 +134,10 @@ impl Storage for Blocking {
     }
 
     async fn screen(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
-        Ok([self.blocked(batch).await?, self.inner.screen(batch).await?].concat())
+        let (mut refusals, matches) = self.blocked(batch).await?;
+        refusals.extend(self.inner.screen(batch).await?);
+        self.log(&matches).await?;
+        Ok(refusals)
     }
 
     async fn add_references(&self, edges: &[Reference]) -> Result<(), Error> {
@@ -146,6 +152,10 @@ impl Storage for Blocking {
         self.pool.session(&[]).await?.transaction(trials).await?;
         self.pool.fill().await?;
         self.inner.check(access).await
+    }
+
+    async fn check_servers_of(&self, object: &Entry) -> Result<(), Error> {
+        self.inner.check_servers_of(object).await
     }
 }
 

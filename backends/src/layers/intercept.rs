@@ -23,6 +23,11 @@ pub(crate) trait Intercept: Send + Sync {
         Ok(())
     }
 
+    /// The layer's own part of [`Storage::check_servers_of`].
+    fn check_layer_for(&self, _: &Entry) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// Adds the objects at `indexes` to the inner storage. Refusals name places in the whole batch.
     async fn pass_on(&self, batch: &[Entry], indexes: &[usize]) -> Result<Vec<Refusal>, Error> {
         if indexes.is_empty() {
@@ -68,5 +73,10 @@ impl<T: Intercept> Storage for T {
     async fn check(&self, access: Access) -> Result<(), Error> {
         self.inner().check(access).await?;
         self.check_layer(access).await
+    }
+
+    async fn check_servers_of(&self, object: &Entry) -> Result<(), Error> {
+        self.check_layer_for(object)?;
+        self.inner().check_servers_of(object).await
     }
 }

@@ -10,6 +10,9 @@ use crate::{Error, ErrorKind, Reason};
 
 const FIX_THE_SERVER: &str = "Read the RPC server's log, and mend its config, its schema or its rights.";
 const FIX_THE_URL: &str = "Check that `url` is the storage's RPC server, with the right scheme, port and path.";
+/// What a server on Cassandra raises when one node stalls. Objects on the other nodes go on succeeding.
+const REPLICAS_DID_NOT_ANSWER: &[&str] =
+    &["ReadTimeout", "WriteTimeout", "OperationTimedOut", "ConnectionShutdown", "ConnectionException"];
 
 /// A failed call, and the Python exception behind it if the server sent one.
 #[derive(Debug)]
@@ -110,6 +113,9 @@ pub(super) fn in_reply(status: StatusCode, body: Option<Value>) -> Failure {
     if let Some(remedy) = remedy {
         error = error.with_remedy(remedy);
     }
+    if REPLICAS_DID_NOT_ANSWER.contains(&class) {
+        error = error.blameless();
+    }
     Failure { error, exception: exception.map(Box::new) }
 }
 
@@ -180,6 +186,15 @@ fn sort(status: u16, class: &str, message: &str) -> (ErrorKind, Option<&'static 
 mod tests {
     use super::ErrorKind::*;
     use super::*;
+
+    #[test]
+    fn a_timeout_of_cassandras_is_not_held_against_an_object() {
+        for (class, may_blame) in [("WriteTimeout", false), ("OperationTimedOut", false), ("QueryCanceled", true)] {
+            let body = Value::Map(vec![(Value::Str("type".into()), Value::Str(class.into()))]);
+            let Failure { error, .. } = in_reply(StatusCode::INTERNAL_SERVER_ERROR, Some(body));
+            assert_eq!((error.kind(), error.may_blame_an_object()), (Suspect, may_blame), "{class}");
+        }
+    }
 
     #[test]
     fn replies_are_sorted_by_class_then_status() {

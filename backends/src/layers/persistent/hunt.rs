@@ -1,10 +1,14 @@
 //! Stores what can be stored of a batch that failed as a whole, by halving it down to the objects at fault.
+//!
+//! An object that only times out is blamed when three things hold. It has failed for long enough while the storage
+//! answered for others ([`Suspicion`]). The servers that it needs answered after each of those failures. And just before
+//! its last failure the storage wrote something new, for which one neighbour is kept back in case no other comes.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use replay_model::ObjectType;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use super::suspicion::Suspicion;
 use super::{Persistent, Written, halves};
@@ -16,7 +20,7 @@ const FEW_SUSPECTS: usize = 8;
 
 pub(super) struct Hunt<'a> {
     storage: &'a Persistent,
-    patience: Patience,
+    patience: &'a mut Patience,
     batch: &'a [Entry],
     object_type: ObjectType,
     refusals: Vec<Refusal>,
@@ -24,6 +28,8 @@ pub(super) struct Hunt<'a> {
     witnesses: Vec<usize>,
     /// How often a witness was stored again. That is weak evidence, so no other hunt hears of it.
     testimonies: u64,
+    /// A new object that is written last, to show that the storage can still write.
+    spare: Option<usize>,
     /// Held from the first suspect failure on: only those need evidence.
     registration: Option<Arc<()>>,
 }
@@ -32,31 +38,45 @@ pub(super) struct Hunt<'a> {
 struct Part {
     indexes: Vec<usize>,
     suspicion: Option<Suspicion>,
+    /// Whether its suspicion is complete, and only a new write before its failure is lacking.
+    awaits_a_write: bool,
+    /// How many new writes had succeeded at its last failure.
+    writes_at_failure: u64,
 }
 
 impl From<Vec<usize>> for Part {
     fn from(indexes: Vec<usize>) -> Self {
-        Self { indexes, suspicion: None }
+        Self { indexes, suspicion: None, awaits_a_write: false, writes_at_failure: 0 }
     }
 }
 
 impl<'a> Hunt<'a> {
     pub(super) fn new(
         storage: &'a Persistent,
-        patience: Patience,
+        patience: &'a mut Patience,
         batch: &'a [Entry],
         object_type: ObjectType,
     ) -> Self {
         let (refusals, witnesses) = (Vec::new(), Vec::new());
-        Self { storage, patience, batch, object_type, refusals, witnesses, testimonies: 0, registration: None }
+        Self {
+            storage,
+            patience,
+            batch,
+            object_type,
+            refusals,
+            witnesses,
+            testimonies: 0,
+            spare: None,
+            registration: None,
+        }
     }
 
     pub(super) async fn run(mut self, first_error: &Error) -> Result<Vec<Refusal>, Error> {
         self.back_off(first_error).await;
         for round in rounds(self.batch) {
             // Breadth first, so that a suspect's neighbours are stored while it waits.
-            let mut parts: VecDeque<Part> = halves(round).map(Part::from).collect();
-            while let Some(part) = parts.pop_front() {
+            let mut parts = VecDeque::from(self.split(round, first_error).await);
+            while let Some(part) = self.next(&mut parts) {
                 let lacks_evidence = part.suspicion.is_some_and(|it| !it.would_count(self.successes()));
                 if lacks_evidence && !self.storage.needs_evidence {
                     self.testimonies += 1;
@@ -70,10 +90,29 @@ impl<'a> Hunt<'a> {
         Ok(self.refusals)
     }
 
+    fn next(&mut self, parts: &mut VecDeque<Part>) -> Option<Part> {
+        let spare = self.spare.take_if(|_| parts.iter().all(|part| part.awaits_a_write));
+        spare.map(|index| vec![index].into()).or_else(|| parts.pop_front())
+    }
+
+    /// Halves objects that failed together. After a suspect failure, one of them becomes the spare.
+    async fn split(&mut self, mut indexes: Vec<usize>, error: &Error) -> Vec<Part> {
+        let needs_a_spare = error.kind() == ErrorKind::Suspect && self.storage.needs_evidence && self.spare.is_none();
+        if needs_a_spare && indexes.len() > 1 {
+            let new = self.storage.known_missing(&picked(self.batch, &indexes)).await;
+            // The smallest is the least likely to be at fault.
+            let new = new.into_iter().filter_map(|place| indexes.get(place).copied());
+            self.spare = new.min_by_key(|index| encoded_len(&self.batch[*index]));
+            indexes.retain(|index| Some(*index) != self.spare);
+        }
+        halves(indexes).map(Part::from).collect()
+    }
+
     /// Returns what is left of the part.
     async fn attempt(&mut self, mut part: Part) -> Result<Vec<Part>, Error> {
         let (successes_before, entries) = (self.successes(), picked(self.batch, &part.indexes));
-        let mut error = match self.storage.write(&mut self.patience, &entries, self.object_type).await {
+        let follows_a_write = self.writes() > part.writes_at_failure || !self.storage.needs_evidence;
+        let mut error = match self.storage.write(self.patience, &entries, self.object_type).await {
             Ok(Written { refusals, new }) => {
                 let in_batch = |index: usize| part.indexes.get(index).copied();
                 self.witnesses.extend(new.into_iter().filter_map(in_batch));
@@ -84,55 +123,90 @@ impl<'a> Hunt<'a> {
             Err(error) if error.kind() == ErrorKind::Setup => return Err(error),
             Err(error) => error,
         };
-        let left = if let [index] = part.indexes[..] {
-            if let Some(reason) = self.verdict(&mut part, &error, successes_before) {
-                self.refusals.push(Refusal { index, reason, causes: error.causes().to_vec() });
-                return Ok(Vec::new());
-            }
-            let name =
-                self.batch[index].swhid().map_or_else(|| format!("one {}", self.object_type), |it| it.to_string());
-            error = error.context(format!("writing {name} alone"));
-            vec![part]
-        } else {
-            halves(part.indexes).map(Part::from).collect()
+        let [index] = part.indexes[..] else {
+            self.back_off(&error).await;
+            return Ok(self.split(part.indexes, &error).await);
         };
-        self.back_off(&error).await;
-        Ok(left)
+        let verdict = if error.kind() == ErrorKind::Refused {
+            Some(Reason::Unacceptable)
+        } else if let Some(excuse) = self.excuse(index, &error).await? {
+            (part, error) = (part.indexes.into(), excuse);
+            None
+        } else {
+            (self.strike(&mut part, successes_before) && follows_a_write).then_some(Reason::Poison)
+        };
+        if let Some(reason) = verdict {
+            self.refusals.push(Refusal { index, reason, causes: error.causes().to_vec() });
+            return Ok(Vec::new());
+        }
+        let name = self.batch[index].swhid().map_or_else(|| format!("one {}", self.object_type), |it| it.to_string());
+        self.back_off(&error.context(format!("writing {name} alone"))).await;
+        Ok(vec![part])
     }
 
-    /// Whether a lone object that has just failed is to blame.
-    fn verdict(&self, part: &mut Part, error: &Error, successes_before: u64) -> Option<Reason> {
-        if error.kind() == ErrorKind::Refused {
-            return Some(Reason::Unacceptable);
+    /// What shows that a server, and not the lone object, is the cause of its failure.
+    async fn excuse(&self, index: usize, error: &Error) -> Result<Option<Error>, Error> {
+        if !error.may_blame_an_object() {
+            return Ok(Some(error.clone()));
         }
+        let (inner, object) = (&self.storage.inner, &self.batch[index]);
+        let probe = async {
+            inner.check_servers_of(object).await?;
+            // Where the servers are hidden, as behind `remote`, a lookup still goes to those of the object.
+            match inner.missing(std::slice::from_ref(object)).await {
+                Err(error) if !error.may_blame_an_object() => Err(error),
+                _ => Ok(()),
+            }
+        };
+        match self.storage.timed(probe).await.unwrap_or_else(|| Err(self.storage.late(ErrorKind::Outage))) {
+            Err(error) if error.kind() == ErrorKind::Setup => Err(error),
+            outcome => Ok(outcome.err()),
+        }
+    }
+
+    /// Notes a failure of a lone object, and returns whether it has failed for long enough.
+    fn strike(&self, part: &mut Part, successes_before: u64) -> bool {
         let (now, successes) = (Instant::now(), self.successes());
         let suspicion = part.suspicion.get_or_insert(Suspicion::new(now, successes));
-        suspicion.fail(successes_before..=successes, now, self.storage.deadlines.poison_after).then_some(Reason::Poison)
+        part.awaits_a_write |= suspicion.fail(successes_before..=successes, now, self.storage.deadlines.poison_after);
+        part.writes_at_failure = self.writes();
+        part.awaits_a_write
     }
 
     async fn back_off(&mut self, error: &Error) {
-        if error.kind() == ErrorKind::Suspect {
+        if error.kind() != ErrorKind::Refused {
             self.registration = Some(self.storage.evidence(self.object_type, |evidence| evidence.hunts.clone()));
             sleep(self.patience.failed(error)).await;
         }
     }
 
-    fn successes(&self) -> u64 {
-        self.storage.evidence(self.object_type, |evidence| evidence.successes) + self.testimonies
+    fn writes(&self) -> u64 {
+        self.storage.evidence(self.object_type, |evidence| evidence.successes)
     }
 
-    /// Once the journal runs dry, storing a neighbour again is the only way left to see the storage work between a
+    fn successes(&self) -> u64 {
+        self.writes() + self.testimonies
+    }
+
+    /// Once the journal runs dry, storing a neighbour again is the only way left to see the storage answer between a
     /// suspect's failures. It may take only a read, so it counts only if most of the batch went in without the suspects.
     async fn call_witness(&mut self, suspects: usize) -> Result<(), Error> {
-        let are_outnumbered = suspects <= FEW_SUSPECTS && suspects < self.witnesses.len();
+        let are_outnumbered =
+            suspects <= FEW_SUSPECTS && suspects < self.witnesses.len() + usize::from(self.spare.is_some());
         let Some(&witness) = self.witnesses.last().filter(|_| are_outnumbered) else { return Ok(()) };
-        match timeout(self.storage.deadlines.call, self.storage.inner.add(&self.batch[witness..=witness])).await {
-            Ok(Ok(_)) => self.testimonies += 1,
-            Ok(Err(error)) if error.kind() == ErrorKind::Setup => return Err(error),
+        match self.storage.timed(self.storage.inner.add(&self.batch[witness..=witness])).await {
+            Some(Ok(_)) => self.testimonies += 1,
+            Some(Err(error)) if error.kind() == ErrorKind::Setup => return Err(error),
             _ => {}
         }
         Ok(())
     }
+}
+
+fn encoded_len(object: &Entry) -> usize {
+    let mut value = Vec::new();
+    object.encode_for_journal(&mut value);
+    value.len()
 }
 
 /// Cuts a batch into runs without a repeated key. Halves of a run may land in any order without changing which

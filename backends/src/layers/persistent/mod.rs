@@ -69,6 +69,15 @@ impl Persistent {
         Self { needs_evidence: false, ..self }
     }
 
+    /// Every call to the storage goes through here.
+    async fn timed<T>(&self, call: impl Future<Output = Result<T, Error>>) -> Option<Result<T, Error>> {
+        self.outages.watch(SERVER, timeout(self.deadlines.call, call)).await.ok()
+    }
+
+    fn late(&self, kind: ErrorKind) -> Error {
+        Error::new(kind, format!("no answer within {:?}", self.deadlines.call))
+    }
+
     /// Repeats a call for as long as it fails with one of the `waited` kinds.
     async fn waiting<T, F>(
         &self,
@@ -80,12 +89,11 @@ impl Persistent {
         F: Future<Output = Result<T, Error>>,
     {
         loop {
-            let late = |_| Error::new(ErrorKind::Suspect, format!("no answer within {:?}", self.deadlines.call));
-            match timeout(self.deadlines.call, call()).await.map_err(late).flatten() {
+            match self.timed(call()).await.unwrap_or_else(|| Err(self.late(ErrorKind::Suspect))) {
                 Err(error) if waited.contains(&error.kind()) => sleep(patience.failed(&error)).await,
                 Err(error) if error.kind() != ErrorKind::Refused => return Err(error),
                 answer => {
-                    patience.succeeded();
+                    patience.progressed();
                     return answer;
                 }
             }
@@ -97,7 +105,9 @@ impl Persistent {
     where
         F: Future<Output = Result<T, Error>>,
     {
-        self.waiting(&mut self.outages.patience(SERVER), &[ErrorKind::Outage, ErrorKind::Suspect], call).await
+        let mut patience = self.outages.patience(SERVER);
+        let answer = self.waiting(&mut patience, &[ErrorKind::Outage, ErrorKind::Suspect], call).await;
+        answer.inspect(|_| patience.succeeded())
     }
 
     /// One write of a batch of `object_type`, through outages.
@@ -105,13 +115,17 @@ impl Persistent {
         // Adding what is stored takes only a read, and so says nothing of a storage whose writes all hang.
         let mut new = Vec::new();
         if self.evidence(object_type, |evidence| Arc::strong_count(&evidence.hunts) > 1) {
-            let missing = timeout(self.deadlines.call, self.inner.missing(batch)).await;
-            new = missing.ok().and_then(Result::ok).unwrap_or_else(|| (0..batch.len()).collect());
+            new = self.known_missing(batch).await;
         }
         let refusals = self.waiting(patience, &[ErrorKind::Outage], || self.inner.add(batch)).await?;
         new.retain(|index| refusals.iter().all(|refusal| refusal.index != *index));
         self.evidence(object_type, |evidence| evidence.successes += u64::from(!new.is_empty()));
         Ok(Written { refusals, new })
+    }
+
+    /// One lookup. If it fails, no object is known to be missing.
+    async fn known_missing(&self, batch: &[Entry]) -> Vec<usize> {
+        self.timed(self.inner.missing(batch)).await.and_then(Result::ok).unwrap_or_default()
     }
 
     fn evidence<T>(&self, object_type: ObjectType, look: impl FnOnce(&mut Evidence) -> T) -> T {
@@ -124,11 +138,13 @@ impl Storage for Persistent {
     async fn add(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
         let Some(object_type) = batch.first().map(|entry| entry.object_type()) else { return Ok(Vec::new()) };
         let mut patience = self.outages.patience(SERVER);
-        match self.write(&mut patience, batch, object_type).await {
-            Ok(written) => Ok(written.refusals),
-            Err(error) if error.kind() == ErrorKind::Setup => Err(error),
-            Err(error) => Hunt::new(self, patience, batch, object_type).run(&error).await,
-        }
+        let refusals = match self.write(&mut patience, batch, object_type).await {
+            Ok(written) => written.refusals,
+            Err(error) if error.kind() == ErrorKind::Setup => return Err(error),
+            Err(error) => Hunt::new(self, &mut patience, batch, object_type).run(&error).await?,
+        };
+        patience.succeeded();
+        Ok(refusals)
     }
 
     async fn missing(&self, batch: &[Entry]) -> Result<Vec<usize>, Error> {
@@ -149,6 +165,7 @@ impl Storage for Persistent {
                 }
             }
         }
+        patience.succeeded();
         missing.sort_unstable();
         Ok(missing)
     }
@@ -163,6 +180,10 @@ impl Storage for Persistent {
 
     async fn check(&self, access: Access) -> Result<(), Error> {
         self.insisting(|| self.inner.check(access)).await
+    }
+
+    async fn check_servers_of(&self, object: &Entry) -> Result<(), Error> {
+        self.insisting(|| self.inner.check_servers_of(object)).await
     }
 }
 

@@ -127,6 +127,152 @@ async fn a_wrong_set_up_is_never_blamed_on_objects() {
     assert!(lock(&inner.stored).is_empty());
 }
 
+#[tokio::test(start_paused = true)]
+async fn writes_that_start_to_hang_while_a_batch_is_halved_get_none_blamed() {
+    for stored_before_the_hang in [8, 12, 14] {
+        let stored = Mutex::new(Vec::<String>::new());
+        let (storage, inner) = scripted(move |urls, elapsed| {
+            let mut stored = lock(&stored);
+            if urls.iter().all(|url| stored.iter().any(|it| it == url)) {
+                return None;
+            }
+            // Those with "15" fail by chance, until the hang makes all fail.
+            if elapsed < HOUR && (urls.contains(&"15") || stored.len() >= stored_before_the_hang) {
+                return Some(ErrorKind::Suspect);
+            }
+            stored.extend(urls.iter().map(|url| url.to_string()));
+            None
+        });
+        assert_eq!(storage.add(&origins(17)).await, Ok(Vec::new()), "{stored_before_the_hang}");
+        assert_eq!(inner.missing(&origins(17)).await, Ok(Vec::new()));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn several_poison_objects_share_one_spare() {
+    let (storage, inner) =
+        scripted(|urls, _| urls.iter().any(|url| ["2", "11", "19"].contains(url)).then_some(ErrorKind::Suspect));
+    let refusals = storage.add(&origins(20)).await.unwrap();
+    assert_eq!(verdicts(&refusals), [2, 11, 19].map(|index| (index, Reason::Poison)));
+    assert_eq!(inner.missing(&origins(20)).await, Ok(vec![2, 11, 19]));
+}
+
+/// How a storage of several servers shows that the one which holds "7" is away for an hour.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Sign {
+    BlamelessError,
+    FailingCheck,
+    SilentLookup,
+}
+
+struct PartlyDown(Sign, Instant);
+
+impl PartlyDown {
+    fn is_down_for(&self, batch: &[Entry]) -> bool {
+        self.1.elapsed() < HOUR && batch.iter().any(|entry| url(entry) == "7")
+    }
+}
+
+#[async_trait]
+impl Storage for PartlyDown {
+    async fn add(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
+        match self.0 {
+            _ if !self.is_down_for(batch) => Ok(Vec::new()),
+            Sign::BlamelessError => Err(Error::new(ErrorKind::Suspect, "a replica timed out").blameless()),
+            _ => std::future::pending().await,
+        }
+    }
+
+    async fn missing(&self, batch: &[Entry]) -> Result<Vec<usize>, Error> {
+        if self.0 == Sign::SilentLookup && self.is_down_for(batch) {
+            std::future::pending::<()>().await;
+        }
+        Ok((0..batch.len()).collect())
+    }
+
+    async fn add_references(&self, _: &[Reference]) -> Result<(), Error> {
+        Ok(())
+    }
+
+    async fn check(&self, _: Access) -> Result<(), Error> {
+        Ok(())
+    }
+
+    async fn check_servers_of(&self, object: &Entry) -> Result<(), Error> {
+        let is_down = self.0 == Sign::FailingCheck && self.is_down_for(std::slice::from_ref(object));
+        if is_down { Err(Error::new(ErrorKind::Outage, "a node is away")) } else { Ok(()) }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn successes_on_other_servers_are_no_evidence_and_do_not_end_the_outage() {
+    for sign in [Sign::BlamelessError, Sign::FailingCheck, Sign::SilentLookup] {
+        let (outages, start, all) = (Outages::default(), Instant::now(), origins(20));
+        let layered = crate::layers::filter::Filter::new(Arc::new(PartlyDown(sign, start)));
+        let storage = Persistent::new(Arc::new(layered), DEADLINES, outages.clone());
+        let other_traffic = async {
+            loop {
+                sleep(Duration::from_secs(1)).await;
+                storage.add(&all[..1]).await.unwrap();
+                assert!(start.elapsed().as_secs() < 15 || !outages.ongoing().is_empty(), "{sign:?}");
+            }
+        };
+        tokio::select! {
+            refusals = storage.add(&all) => assert_eq!(refusals, Ok(Vec::new()), "{sign:?}"),
+            () = other_traffic => {}
+        }
+        assert!(outages.ongoing().is_empty());
+    }
+}
+
+/// Answers every call after this long.
+struct Slow(Duration);
+
+#[async_trait]
+impl Storage for Slow {
+    async fn add(&self, _: &[Entry]) -> Result<Vec<Refusal>, Error> {
+        self.check(Access::Write).await.and(Ok(Vec::new()))
+    }
+
+    async fn missing(&self, _: &[Entry]) -> Result<Vec<usize>, Error> {
+        self.check(Access::Read).await.and(Ok(Vec::new()))
+    }
+
+    async fn add_references(&self, _: &[Reference]) -> Result<(), Error> {
+        self.check(Access::Write).await
+    }
+
+    async fn check(&self, _: Access) -> Result<(), Error> {
+        sleep(self.0).await;
+        Ok(())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn slow_calls_of_any_kind_are_one_outage_and_are_not_cancelled() {
+    for (seconds, expected) in [(9, 0..0), (11, 10..56), (40, 10..172)] {
+        let (outages, start, batch) = (Outages::default(), Instant::now(), origins(1));
+        let slow = Arc::new(Slow(Duration::from_secs(seconds)));
+        let storage = Persistent::new(slow, Deadlines::default(), outages.clone());
+        let calls = async {
+            storage.check(Access::Write).await.unwrap();
+            storage.add(&batch).await.unwrap();
+            storage.missing(&batch).await.unwrap();
+            storage.add_references(&[]).await.unwrap();
+            start.elapsed().as_secs()
+        };
+        let seconds_in_outage = async {
+            let mut seen = Vec::new();
+            for second in 0..200 {
+                tokio::time::sleep_until(start + Duration::from_millis(second * 1000 + 500)).await;
+                seen.extend(outages.ongoing().first().map(|_| second));
+            }
+            seen
+        };
+        assert_eq!(tokio::join!(calls, seconds_in_outage), (4 * seconds, Vec::from_iter(expected)));
+    }
+}
+
 #[test]
 fn repeats_of_a_key_go_in_later_rounds() {
     let batch = picked(&origins(3), &[0, 1, 0, 2, 0, 1]);
