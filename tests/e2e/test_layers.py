@@ -1,6 +1,8 @@
 """`journal_writer` and `record_references`, judged by the reference."""
 
 from functools import partial
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
 import yaml
@@ -9,7 +11,9 @@ from swh.journal.writer import get_journal_writer
 from swh.model.model import Origin
 from swh.storage import get_storage
 
-from harness import CHECKOUT
+from harness import CHECKOUT, HOST
+from harness.clusters import BROKERS, ReplicatedJournal
+from harness.generator import generate, origins
 from harness.journal import Journal, anonymised
 from harness.messages import as_message, of_type
 from harness.ports import free_port
@@ -109,6 +113,106 @@ def test_nothing_is_stored_until_it_is_acknowledged(replay, journal, postgresql,
     worker.wait_for_output("publishing to")
     assert worker.running
     postgresql.assert_lacks([origin])
+
+
+@pytest.mark.parametrize("sink", ["kafka", "stream"])
+def test_a_read_only_database_makes_nothing_be_published_twice(
+    replay, journal, postgresql, job, tmp_path, sink
+):
+    messages, path = list(generate(300, seed=51)), tmp_path / "output.msgpack"
+    journal.create()
+    block = writer(journal) if sink == "kafka" else {"cls": "stream", "output_stream": str(path)}
+    postgresql.query(
+        "CREATE TABLE failing AS SELECT; CREATE SEQUENCE attempts;"
+        "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"
+        " IF EXISTS (SELECT FROM failing) THEN PERFORM nextval('attempts');"
+        " RAISE read_only_sql_transaction; END IF; RETURN NEW; END $$"
+    )
+    for table in ("content", "directory", "revision", "origin"):
+        postgresql.query(
+            f"CREATE TRIGGER refuse BEFORE INSERT ON {table} FOR EACH ROW EXECUTE FUNCTION refuse()"
+        )
+    config = job(postgresql.config(journal_writer=block), messages)
+    config["journal_client"]["batch_size"] = 20
+
+    worker = replay.start(config)
+    worker.wait_until(lambda: postgresql.query("SELECT last_value FROM attempts")[0][0] > 12, "some retries")
+    postgresql.query("DELETE FROM failing")
+    worker.wait()
+
+    postgresql.assert_holds(messages)
+    values = (
+        [it[-1] for it in published(journal)] if sink == "kafka" else [it.value for it in read_stream(path)]
+    )
+    assert len(values) == len(set(values)) >= len({it.value for it in messages})
+
+
+def test_brokers_that_freeze_and_die_get_each_object_once(replay, own, private_servers, journal, redis):
+    target, messages = own(ReplicatedJournal(private_servers)), origins(3000)
+    target.create(["origin"])
+    target.wait_until_whole()
+    block = writer(target, brokers=target.broker.split(","), flush_timeout=1)
+    config = {
+        "storage": pipeline("tenacious", {"cls": "memory", "journal_writer": block}),
+        "journal_client": journal.client(on_eof=None, batch_size=100),
+        "replayer": redis.reporter() | {"write_timeout": 2, "poison_after": 1},
+    }
+    journal.publish(messages[:1000])
+    worker = replay.start(config)
+    worker.wait_until(lambda: journal.lag() == 0, "the first objects")
+
+    # The other leaders append their messages, and cannot acknowledge them without this follower.
+    private_servers.stall(BROKERS[2])
+    journal.publish(messages[1000:2000])
+    worker.wait_for_output("no acknowledgement")
+    private_servers.kill(BROKERS[2])
+    journal.publish(messages[2000:])
+    worker.wait_until(lambda: journal.lag() == 0, "the failover")
+    worker.stop()
+
+    assert sorted(value for *_, value in published(target)) == sorted(it.value for it in messages)
+    assert redis.records() == []
+
+
+def test_a_write_that_gets_no_answer_is_an_outage_and_is_not_cancelled(replay, journal, postgresql):
+    first, second = origins(2)
+    address = f"{HOST}:{free_port()}"
+
+    def get(path):
+        try:
+            with build_opener(ProxyHandler({})).open(f"http://{address}{path}", timeout=60) as reply:
+                return reply.status, reply.read().decode()
+        except HTTPError as error:
+            return error.code, error.read().decode()
+
+    def waiting():
+        return postgresql.query(
+            "SELECT pid, query_start FROM pg_stat_activity"
+            " WHERE datname = current_database() AND wait_event = 'PgSleep'"
+        )
+
+    journal.publish([first])
+    client = journal.client(on_eof=None)
+    worker = replay.start(
+        {"storage": postgresql.config(), "journal_client": client, "replayer": {"http": address}}
+    )
+    worker.wait_until(lambda: journal.lag() == 0, "the first object")
+
+    postgresql.query(
+        "CREATE TABLE hanging AS SELECT; CREATE FUNCTION hang() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"
+        " WHILE EXISTS (SELECT FROM hanging) LOOP PERFORM pg_sleep(1); END LOOP; RETURN NEW; END $$;"
+        "CREATE TRIGGER hang BEFORE INSERT ON origin FOR EACH ROW EXECUTE FUNCTION hang()"
+    )
+    journal.publish([second])
+    write = worker.wait_until(waiting, "the write")
+    worker.wait_for_output("has had no answer for 10 s", timeout=30)
+    assert get("/readyz") == (503, "waiting for the storage\n")
+    assert "replay_outage 1\n" in get("/metrics")[1]
+    assert worker.wait_until(waiting, "the same write") == write
+
+    postgresql.query("DELETE FROM hanging")
+    worker.wait_until(lambda: journal.lag() == 0, "the write's end")
+    postgresql.assert_holds([second])
 
 
 def test_an_object_too_large_to_publish_is_refused_alone(replay, journal, postgresql, job):

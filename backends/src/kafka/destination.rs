@@ -6,6 +6,7 @@ use std::time::Duration;
 use replay_model::{Object, ObjectType, Value};
 
 use super::Properties;
+use super::receipt::Receipt;
 
 const PRIVILEGED: &str = "_privileged";
 
@@ -39,7 +40,7 @@ impl Destination {
     pub fn message_without_object(&self, object_type: ObjectType, value: &[u8]) -> Outgoing {
         let mut key = Vec::new();
         Value::Bin(openssl::sha::sha256(value).to_vec().into()).encode(&mut key);
-        Outgoing { topic: self.topics(object_type).swap_remove(0), key, value: value.to_vec() }
+        Outgoing::new(self.topics(object_type).swap_remove(0), key, value.to_vec())
     }
 
     /// As [`Self::messages`], but what is not anonymised keeps `value`, with the fields that a replay drops.
@@ -49,11 +50,12 @@ impl Destination {
         messages
     }
 
+    /// The one for the ordinary topic is last.
     pub(crate) fn messages(&self, object: &Object) -> Vec<Outgoing> {
         let message = |privileged, object: &Object| {
             let mut value = Vec::new();
             object.encode_for_journal(&mut value);
-            Outgoing { topic: self.topic(privileged, object.object_type()), key: object.kafka_key(), value }
+            Outgoing::new(self.topic(privileged, object.object_type()), object.kafka_key(), value)
         };
         match self.anonymize.then(|| object.anonymised()).flatten() {
             // It came without its names, and hashing the hashes would tell its persons from the same ones upstream.
@@ -68,9 +70,9 @@ impl Destination {
         if properties.get("request.required.acks").is_none() {
             properties.set_default("acks", "all");
         }
-        // What a call has given up on must not pile up in the queue.
+        // A message that times out may have arrived all the same. So it stays queued, and the next call waits for it.
         if properties.get("delivery.timeout.ms").is_none() {
-            properties.set_default("message.timeout.ms", self.flush_timeout.as_millis().clamp(1000, i32::MAX as u128));
+            properties.set_default("message.timeout.ms", 0);
         }
         properties.set_default("message.max.bytes", 100 << 20);
         // Every acknowledgement is awaited.
@@ -95,4 +97,11 @@ pub struct Outgoing {
     pub topic: String,
     pub(super) key: Vec<u8>,
     pub(super) value: Vec<u8>,
+    pub(super) receipt: Receipt,
+}
+
+impl Outgoing {
+    fn new(topic: String, key: Vec<u8>, value: Vec<u8>) -> Self {
+        Self { topic, key, value, receipt: Receipt::default() }
+    }
 }

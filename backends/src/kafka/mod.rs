@@ -4,11 +4,14 @@ mod client;
 mod destination;
 mod observer;
 mod oidc;
+mod producer;
 mod properties;
 mod publisher;
+mod receipt;
 
 pub use client::Client;
 pub use destination::{Destination, Outgoing};
 pub use observer::{Observed, Observer, client_error};
 pub use properties::Properties;
 pub use publisher::Publisher;
+pub(crate) use publisher::Receipts;

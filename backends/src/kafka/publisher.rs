@@ -1,87 +1,118 @@
 //! Sends objects to a journal, and waits for the brokers to acknowledge them.
 
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::future::try_join_all;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer};
+use rdkafka::producer::{FutureRecord, Producer as _};
 
-use super::{Client, Destination, Observer, Outgoing};
-use crate::{Entry, Error, ErrorKind, Reason, Refusal};
+use super::producer::Producer;
+use super::receipt::{Acknowledgement, Receipt};
+use super::{Destination, Outgoing};
+use crate::{Entry, Error, ErrorKind, Reason, Refusal, lock};
 
 /// How often a waiting call looks whether the brokers have turned us away, or the queue has room again.
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Of an object's message to its ordinary topic, and to its privileged one.
+pub(crate) type Receipts = [Receipt; 2];
+
 /// A Kafka producer of objects. Calls may run concurrently.
 pub struct Publisher {
     destination: Destination,
-    producer: Arc<Client<FutureProducer<Observer>>>,
-    /// `FutureProducer` does not give its context back.
-    observer: Observer,
+    producer: Mutex<Arc<Producer>>,
+    /// The topics that were seen to exist. A broker that calls one unknown is starting, or is behind the others.
+    known_topics: Mutex<HashSet<String>>,
 }
 
 impl Publisher {
     /// Starts to connect, in the background.
     pub fn new(destination: Destination) -> Result<Self, Error> {
-        let observer = Observer::default();
-        let producer = Arc::new(Client::new(&destination.producer_properties(), observer.clone())?);
-        Ok(Self { destination, producer, observer })
+        let producer = Mutex::new(Arc::new(Producer::new(&destination.producer_properties())?));
+        Ok(Self { destination, producer, known_topics: Mutex::default() })
     }
 
-    /// `Ok` promises that the brokers have acknowledged all but the refused objects, which are too large for them.
-    pub(crate) async fn publish(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
-        self.send_items(&batch.iter().map(|entry| self.destination.messages(entry)).collect::<Vec<_>>()).await
+    /// As [`Self::send_items`], but the caller keeps the receipts, for as long as it may repeat an object.
+    pub(crate) async fn publish(&self, batch: &[(&Entry, &Receipts)]) -> Result<Vec<Refusal>, Error> {
+        let messages = |(entry, receipts): &(&Entry, &Receipts)| {
+            let mut messages = self.destination.messages(entry);
+            messages.iter_mut().rev().zip(*receipts).for_each(|(message, receipt)| message.receipt = receipt.clone());
+            messages
+        };
+        self.deliver(&batch.iter().map(messages).collect::<Vec<_>>()).await
     }
 
-    /// The same, given the messages of each item.
+    /// `Ok` promises that the brokers have acknowledged all but the refused items, which are too large for them.
+    ///
+    /// After an error, call it with the same messages: those that have arrived or are on their way are not sent again.
     pub async fn send_items(&self, batch: &[Vec<Outgoing>]) -> Result<Vec<Refusal>, Error> {
-        let timeout = self.destination.flush_timeout;
+        let refusals = self.deliver(batch).await?;
+        batch.iter().flatten().for_each(|message| message.receipt.forget());
+        Ok(refusals)
+    }
+
+    async fn deliver(&self, batch: &[Vec<Outgoing>]) -> Result<Vec<Refusal>, Error> {
+        let (producer, timeout) = (self.producer()?, self.destination.flush_timeout);
         let outcome = tokio::select! {
-            outcome = self.publish_all(batch) => outcome,
-            error = self.turned_away() => Err(error),
+            outcome = self.publish_all(&producer, batch) => outcome,
+            error = turned_away(&producer) => Err(error),
             () = tokio::time::sleep(timeout) => {
-                let error = self.observer.explain(&KafkaError::MessageProduction(Code::MessageTimedOut));
+                let error = producer.observer.explain(&KafkaError::MessageProduction(Code::MessageTimedOut));
                 Err(error.context(format!("no acknowledgement within {timeout:?}")))
             }
         };
-        outcome.map_err(|error| self.in_context(error))
+        outcome.map_err(|error| self.in_context(producer.fatal_error().unwrap_or(error)))
     }
 
     /// Checks that the brokers answer, and accept our credentials.
     pub(crate) async fn check(&self) -> Result<(), Error> {
-        let producer = self.producer.clone();
-        let timeout = self.destination.flush_timeout.min(CHECK_TIMEOUT);
-        let answer = tokio::task::spawn_blocking(move || producer.client().fetch_metadata(None, timeout).map(drop));
+        let producer = self.producer()?;
+        let (asked, timeout) = (producer.clone(), self.destination.flush_timeout.min(CHECK_TIMEOUT));
+        let answer = tokio::task::spawn_blocking(move || {
+            let metadata = asked.client.client().fetch_metadata(None, timeout)?;
+            Ok(metadata.topics().iter().map(|topic| topic.name().to_owned()).collect::<Vec<_>>())
+        });
         let outcome = tokio::select! {
             answer = answer => match answer {
-                Ok(answer) => answer.map_err(|error| self.observer.explain(&error)),
+                Ok(answer) => answer.map_err(|error| producer.observer.explain(&error)),
                 Err(error) => Err(Error::from_source(ErrorKind::Outage, &error)),
             },
-            error = self.turned_away() => Err(error),
+            error = turned_away(&producer) => Err(error),
         };
-        outcome.map_err(|error| self.in_context(error))
+        match outcome.map_err(|error| self.in_context(producer.fatal_error().unwrap_or(error))) {
+            // Brokers that deny idempotence end the first producer, and are in order all the same.
+            Err(error) if error.kind() == ErrorKind::Outage && producer.was_denied_idempotence() => {
+                Box::pin(self.check()).await
+            }
+            topics => {
+                let ours = topics?.into_iter().filter(|topic| topic.starts_with(&self.destination.prefix));
+                lock(&self.known_topics).extend(ours);
+                Ok(())
+            }
+        }
+    }
+
+    fn producer(&self) -> Result<Arc<Producer>, Error> {
+        let mut producer = lock(&self.producer);
+        let successor = producer.successor(&self.destination.producer_properties());
+        if let Some(successor) = successor.map_err(|error| self.in_context(error))? {
+            *producer = Arc::new(successor);
+        }
+        Ok(producer.clone())
     }
 
     fn in_context(&self, error: Error) -> Error {
         error.context(format!("publishing to {}", self.destination.properties.brokers()))
     }
 
-    async fn turned_away(&self) -> Error {
-        loop {
-            match self.observer.check() {
-                Ok(()) => tokio::time::sleep(LOOK_INTERVAL).await,
-                Err(error) => return error,
-            }
-        }
-    }
-
-    async fn publish_all(&self, batch: &[Vec<Outgoing>]) -> Result<Vec<Refusal>, Error> {
+    async fn publish_all(&self, producer: &Producer, batch: &[Vec<Outgoing>]) -> Result<Vec<Refusal>, Error> {
         let mut refusals = Vec::new();
         // Brokers refuse a whole request for its size, so only an object that fails alone is at fault.
-        for index in self.send(batch).await? {
-            if !self.send(&batch[index..=index]).await?.is_empty() {
+        for index in self.send(producer, batch).await? {
+            if !self.send(producer, &batch[index..=index]).await?.is_empty() {
                 let why = "too large to publish; raise the topic's `max.message.bytes` and the producer's `message.max.bytes`";
                 refusals.push(Refusal::new(index, Reason::Unacceptable, why));
             }
@@ -90,17 +121,20 @@ impl Publisher {
     }
 
     /// Sends the objects in order, and gives the places of those that failed for size.
-    async fn send(&self, batch: &[Vec<Outgoing>]) -> Result<Vec<usize>, Error> {
+    async fn send(&self, producer: &Producer, batch: &[Vec<Outgoing>]) -> Result<Vec<usize>, Error> {
         let mut deliveries = Vec::with_capacity(batch.len());
         for (index, messages) in batch.iter().enumerate() {
             for message in messages {
-                let delivery = self.enqueue(message).await;
+                let acknowledgement = enqueue(producer, message).await;
                 let topic = &message.topic;
                 deliveries.push(async move {
-                    match acknowledgement(delivery).await {
-                        Ok(()) => Ok(None),
+                    match async { acknowledgement?.await }.await {
+                        Ok(()) => {
+                            self.note_topic(topic);
+                            Ok(None)
+                        }
                         Err(error) if is_about_size(&error) => Ok(Some(index)),
-                        Err(error) => Err(self.sorted(&error, topic)),
+                        Err(error) => Err(self.sorted(producer, &error, topic)),
                     }
                 });
             }
@@ -110,33 +144,51 @@ impl Publisher {
         Ok(too_large)
     }
 
-    async fn enqueue(&self, message: &Outgoing) -> Result<DeliveryFuture, KafkaError> {
-        loop {
-            let record = FutureRecord::to(&message.topic).key(&message.key).payload(&message.value);
-            match self.producer.send_result(record).map_err(|(error, _)| error) {
-                Err(KafkaError::MessageProduction(Code::QueueFull)) => tokio::time::sleep(LOOK_INTERVAL).await,
-                outcome => return outcome,
-            }
+    fn note_topic(&self, topic: &str) {
+        let mut known = lock(&self.known_topics);
+        if !known.contains(topic) {
+            known.insert(topic.to_owned());
         }
     }
 
-    fn sorted(&self, error: &KafkaError, topic: &str) -> Error {
-        let error = match error.rdkafka_error_code().and_then(|code| Some((code, remedy(code)?))) {
+    fn sorted(&self, producer: &Producer, error: &KafkaError, topic: &str) -> Error {
+        let is_known = lock(&self.known_topics).contains(topic);
+        let error = match error.rdkafka_error_code().and_then(|code| Some((code, remedy(code, is_known)?))) {
             Some((code, remedy)) => Error::setup(code.to_string(), remedy),
-            None => self.observer.explain(error),
+            None => producer.observer.explain(error),
         };
         error.context(format!("topic {topic}"))
     }
 }
 
+async fn turned_away(producer: &Producer) -> Error {
+    loop {
+        match producer.fatal_error().or(producer.observer.check().err()) {
+            None => tokio::time::sleep(LOOK_INTERVAL).await,
+            Some(error) => return error,
+        }
+    }
+}
+
+async fn enqueue(producer: &Producer, message: &Outgoing) -> Result<Acknowledgement, KafkaError> {
+    let send = || {
+        let record = FutureRecord::to(&message.topic).key(&message.key).payload(&message.value);
+        producer.client.send_result(record).map_err(|(error, _)| error)
+    };
+    loop {
+        match message.receipt.send_once(producer.id, send) {
+            Err(KafkaError::MessageProduction(Code::QueueFull)) => tokio::time::sleep(LOOK_INTERVAL).await,
+            outcome => return outcome,
+        }
+    }
+}
+
 /// What the operator must do about a failed delivery, if sending it again will not help.
-fn remedy(code: Code) -> Option<&'static str> {
+fn remedy(code: Code, topic_is_known: bool) -> Option<&'static str> {
     Some(match code {
-        Code::UnknownTopic | Code::UnknownTopicOrPartition | Code::InvalidTopic => {
+        Code::UnknownTopic | Code::UnknownTopicOrPartition | Code::InvalidTopic if !topic_is_known => {
             "Create the topic, or correct `prefix`."
         }
-        // Only an idempotent producer fails so, and it cannot go on.
-        Code::Fatal => "Start the worker again.",
         Code::InvalidRequiredAcks => "Set `acks` to `all` or 1.",
         Code::UnsupportedCompressionType => "Choose another `compression.type`.",
         // A transactional producer sends nothing outside a transaction, and we open none.
@@ -145,10 +197,6 @@ fn remedy(code: Code) -> Option<&'static str> {
         Code::InvalidRecord => "Turn off the brokers' validation of this topic's messages.",
         _ => return None,
     })
-}
-
-async fn acknowledgement(delivery: Result<DeliveryFuture, KafkaError>) -> Result<(), KafkaError> {
-    delivery?.await.map_err(|_| KafkaError::Canceled)?.map(drop).map_err(|(error, _)| error)
 }
 
 fn is_about_size(error: &KafkaError) -> bool {
@@ -168,8 +216,9 @@ mod tests {
             (Code::InvalidTimestamp, true),
             (Code::NotEnoughReplicas, false),
             (Code::MessageTimedOut, false),
+            (Code::Fatal, false),
         ] {
-            assert_eq!(remedy(code).is_some(), is_setup, "{code}");
+            assert_eq!(remedy(code, false).is_some(), is_setup, "{code}");
         }
     }
 }

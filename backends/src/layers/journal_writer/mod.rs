@@ -3,26 +3,38 @@
 //! In that order a crash can only publish an object twice. In the other, it would be stored and never published.
 
 mod config;
+mod publications;
 mod stream;
+#[cfg(test)]
+mod tests;
 
-use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use replay_model::ObjectType;
 use tokio::sync::OnceCell;
 
 pub(crate) use self::config::Config;
+use self::publications::{Publication, Publications};
 use self::stream::StreamWriter;
 use super::intercept::Intercept;
-use crate::batch::picked;
 use crate::implied::implied_by;
 use crate::kafka::{Destination, Publisher};
-use crate::{Access, Entry, Error, Reason, Refusal, Storage};
+use crate::{Access, Entry, Error, ErrorKind, Reason, Refusal, Storage, lock};
 
 pub(crate) struct JournalWriter {
     inner: Arc<dyn Storage>,
     sink: Sink,
+    publications: Mutex<Publications>,
+}
+
+/// The first object of a call with some key.
+struct Candidate {
+    object: Entry,
+    publication: Arc<Publication>,
+    /// The places in the batch that have or imply the key.
+    places: Vec<usize>,
 }
 
 enum Sink {
@@ -44,7 +56,7 @@ impl Config {
             Self::Stream(path) => Sink::Stream(StreamWriter::new(path.clone())),
             Self::Memory => Sink::Memory,
         };
-        JournalWriter { inner, sink }
+        JournalWriter { inner, sink, publications: Mutex::default() }
     }
 }
 
@@ -53,42 +65,46 @@ async fn connected<'a>(destination: &Destination, publisher: &'a OnceCell<Publis
 }
 
 impl JournalWriter {
-    /// Publishes the objects that the backend lacks, each key once. Refusals name places in `batch`.
-    async fn publish_new(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
-        if batch.is_empty() {
-            return Ok(Vec::new());
+    /// Comes before the backend is asked, or another batch could store a key and forget it before the answer is used.
+    fn candidates(&self, batch: &[Entry], objects: impl Iterator<Item = (usize, Entry)>) -> Vec<Candidate> {
+        let (mut candidates, mut by_key) = (Vec::new(), HashMap::new());
+        let mut publications = lock(&self.publications);
+        for (place, object) in objects {
+            let index = *by_key.entry(object.key()).or_insert_with(|| {
+                let publication = publications.hold(&object, &batch[place]);
+                candidates.push(Candidate { object, publication, places: Vec::new() });
+                candidates.len() - 1
+            });
+            candidates[index].places.push(place);
         }
-        let missing = self.inner.missing(batch).await?;
-        let mut seen = HashSet::new();
-        let first_places: Vec<usize> =
-            missing.iter().copied().filter(|&index| seen.insert(batch[index].key())).collect();
-        let new = picked(batch, &first_places);
-        let refusals = match &self.sink {
-            _ if new.is_empty() => Vec::new(),
-            Sink::Kafka(destination, publisher) => connected(destination, publisher).await?.publish(&new).await?,
-            Sink::Stream(writer) => writer.append(&new).await.and(Ok(Vec::new()))?,
-            Sink::Memory => Vec::new(),
-        };
-        if refusals.is_empty() {
-            return Ok(refusals);
-        }
-        // Nothing may be stored under a key that was not published.
-        let refused: HashMap<_, _> = refusals.into_iter().map(|refusal| (new[refusal.index].key(), refusal)).collect();
-        let refusal = |index: usize| Some(Refusal { index, ..refused.get(&batch[index].key())?.clone() });
-        Ok(missing.into_iter().filter_map(refusal).collect())
+        candidates
     }
 
-    /// Publishes objects that each stand for a place in a batch, and notes the first refusal of each place.
-    async fn publish_for(
-        &self,
-        objects: Vec<(usize, Entry)>,
-        refusals: &mut HashMap<usize, Refusal>,
-    ) -> Result<(), Error> {
-        let (places, objects): (Vec<usize>, Vec<Entry>) =
-            objects.into_iter().filter(|(place, _)| !refusals.contains_key(place)).unzip();
-        for refusal in self.publish_new(&objects).await? {
-            let index = places[refusal.index];
-            refusals.insert(index, Refusal { index, ..refusal });
+    /// Publishes the objects that the backend lacks, and notes the refusals by their places in the batch.
+    async fn publish_new(&self, candidates: &[Candidate], refusals: &mut HashMap<usize, Refusal>) -> Result<(), Error> {
+        if candidates.is_empty() {
+            return Ok(());
+        }
+        let objects: Vec<Entry> = candidates.iter().map(|it| it.object.clone()).collect();
+        let new: Vec<&Candidate> = self.inner.missing(&objects).await?.into_iter().map(|it| &candidates[it]).collect();
+        new.iter().for_each(|it| it.publication.begun.set());
+        let refused = match &self.sink {
+            _ if new.is_empty() => Vec::new(),
+            Sink::Kafka(destination, publisher) => {
+                let new: Vec<_> = new.iter().map(|it| (&it.object, &it.publication.receipts)).collect();
+                connected(destination, publisher).await?.publish(&new).await?
+            }
+            Sink::Stream(writer) => {
+                let new = new.iter().map(|it| (it.object.clone(), it.publication.clone())).collect();
+                writer.append(new).await.and(Ok(Vec::new()))?
+            }
+            Sink::Memory => Vec::new(),
+        };
+        new.iter().for_each(|it| it.publication.done.set());
+        // Nothing may be stored under a key that was not published.
+        for refusal in refused {
+            refusals
+                .extend(new[refusal.index].places.iter().map(|&index| (index, Refusal { index, ..refusal.clone() })));
         }
         Ok(())
     }
@@ -109,12 +125,28 @@ impl Intercept for JournalWriter {
             }
         }
         // The backend adds these by itself, and they would not be new when their own messages come.
-        for object_type in [ObjectType::Origin, ObjectType::MetadataAuthority, ObjectType::MetadataFetcher] {
-            let objects = implied.iter().filter(move |(_, object)| object.object_type() == object_type);
-            self.publish_for(objects.cloned().collect(), &mut refusals).await?;
+        let of_type = |object_type| implied.iter().filter(|(_, it)| it.object_type() == object_type).cloned().collect();
+        let implied = [ObjectType::Origin, ObjectType::MetadataAuthority, ObjectType::MetadataFetcher].map(of_type);
+        let mut published = Vec::new();
+        for objects in implied.into_iter().chain([Vec::from_iter(batch.iter().cloned().enumerate())]) {
+            let candidates = self.candidates(batch, objects.into_iter().filter(|(it, _)| !refusals.contains_key(it)));
+            self.publish_new(&candidates, &mut refusals).await?;
+            published.extend(candidates);
         }
-        self.publish_for(batch.iter().cloned().enumerate().collect(), &mut refusals).await?;
-        self.pass_on_others(batch, refusals.into_values().collect()).await
+        let outcome = self.pass_on_others(batch, refusals.into_values().collect()).await;
+        if outcome.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::Refused) {
+            published.iter().for_each(|it| it.publication.settled.set());
+        }
+        outcome
+    }
+
+    /// One partition of the journal may be away while the others take their objects.
+    fn check_layer_for(&self, object: &Entry) -> Result<(), Error> {
+        let (implied, publications) = (implied_by(object).unwrap_or_default(), lock(&self.publications));
+        match implied.iter().chain([&**object]).any(|object| publications.is_awaited(object)) {
+            true => Err(Error::new(ErrorKind::Outage, "the `journal_writer` has no acknowledgement yet")),
+            false => Ok(()),
+        }
     }
 
     async fn check_layer(&self, access: Access) -> Result<(), Error> {
@@ -122,7 +154,7 @@ impl Intercept for JournalWriter {
             Sink::Kafka(destination, publisher) if access == Access::Write => {
                 connected(destination, publisher).await?.check().await
             }
-            Sink::Stream(writer) if access == Access::Write => writer.append(&[]).await,
+            Sink::Stream(writer) if access == Access::Write => writer.append(Vec::new()).await,
             _ => Ok(()),
         }
     }

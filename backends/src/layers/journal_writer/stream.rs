@@ -9,6 +9,7 @@ use std::sync::Arc;
 use replay_model::stream::{split_item, write_item_head};
 use tokio::sync::Mutex;
 
+use super::publications::Publication;
 use crate::{Entry, Error, ErrorKind};
 
 pub(super) const STANDARD_OUTPUT: &str = "-";
@@ -32,17 +33,19 @@ impl StreamWriter {
         Self { path: path.into(), output: Arc::default() }
     }
 
-    pub(super) async fn append(&self, batch: &[Entry]) -> Result<(), Error> {
-        let mut items = Vec::new();
-        for entry in batch {
-            write_item_head(entry.object_type(), &mut items);
-            entry.encode_for_journal(&mut items);
-        }
+    /// Appends those that are not done. They are marked under the file's lock, even if this call is dropped.
+    pub(super) async fn append(&self, batch: Vec<(Entry, Arc<Publication>)>) -> Result<(), Error> {
         let (path, mut output) = (self.path.clone(), self.output.clone().lock_owned().await);
         let written = tokio::task::spawn_blocking(move || {
+            let mut items = Vec::new();
+            for (entry, _) in batch.iter().filter(|(_, publication)| !publication.done.is_set()) {
+                write_item_head(entry.object_type(), &mut items);
+                entry.encode_for_journal(&mut items);
+            }
             // After a failure it is opened, and so checked, again.
             let mut opened = output.take().map_or_else(|| Output::open(&path), Ok)?;
             opened.append(&items)?;
+            batch.iter().for_each(|(_, publication)| publication.done.set());
             *output = Some(opened);
             Ok(())
         });
