@@ -1,17 +1,23 @@
 //! A session with its prepared statements. Every request goes through here, so their number is bounded.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use foldhash::HashMap;
 use futures::TryStreamExt;
-use futures::future::try_join_all;
+use futures::future::{join_all, try_join_all};
 use futures::stream::FuturesUnordered;
 use scylla::client::session::Session;
+use scylla::cluster::Node;
 use scylla::deserialize::row::DeserializeRow;
 use scylla::errors::ExecutionError;
+use scylla::policies::load_balancing::{NodeIdentifier, SingleTargetLoadBalancingPolicy};
 use scylla::response::query_result::{QueryResult, QueryRowsResult};
 use scylla::serialize::row::SerializeRow;
-use scylla::statement::Consistency;
 use scylla::statement::batch::{Batch, BatchStatement, BatchType};
 use scylla::statement::prepared::PreparedStatement;
+use scylla::statement::{Consistency, Statement};
+use scylla::value::CqlValue;
 use tokio::sync::Semaphore;
 
 use super::config::Config;
@@ -19,6 +25,7 @@ use super::errors;
 use super::origins::CounterStatements;
 use super::packing::{self, Mutation};
 use super::references::OpenWeek;
+use super::ring::{self, Answer, NodeState};
 use super::routing::{Replica, Router};
 use super::row::Row;
 use super::tables::{self, Table};
@@ -26,6 +33,7 @@ use crate::Error;
 
 /// A huge directory takes thousands of requests, and a failed call starts over: on a busy node it would never end.
 const RESENDS: u32 = 3;
+const NODE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A prepared statement for each of some tables.
 #[derive(Clone)]
@@ -45,7 +53,9 @@ pub(super) struct Cluster {
     pub(super) selects: Statements,
     pub(super) counter: CounterStatements,
     pub(super) open_week: OpenWeek,
-    pub(super) asks_one_replica: bool,
+    consistency: Consistency,
+    /// Whether an object's members may go in one batch with its last row.
+    pub(super) joins_rows: bool,
     /// An overloaded node does not say so: it only gets slow.
     slots: Semaphore,
     max_requests: usize,
@@ -61,8 +71,7 @@ impl Cluster {
         )?;
         let max_requests = config.extras.max_requests();
         let (open_week, slots) = (OpenWeek::default(), Semaphore::new(max_requests));
-        let asks_one_replica = matches!(config.consistency, Consistency::One | Consistency::LocalOne);
-        Ok(Self {
+        let mut cluster = Self {
             session,
             router,
             keyspace,
@@ -70,10 +79,44 @@ impl Cluster {
             selects,
             counter,
             open_week,
-            asks_one_replica,
+            consistency: config.consistency,
+            joins_rows: false,
             slots,
             max_requests,
-        })
+        };
+        cluster.joins_rows = matches!(config.consistency, Consistency::One | Consistency::LocalOne)
+            && ring::has_atomic_batches(&cluster.ask_each_node().await);
+        Ok(cluster)
+    }
+
+    /// Asks each node of the local datacenter about itself.
+    pub(super) async fn ask_each_node(&self) -> Vec<Answer> {
+        let state = self.session.get_cluster_state();
+        let nodes = state.get_nodes_info().iter().filter(|node| self.router.is_local(node));
+        let ask = async |node: &Arc<Node>| {
+            self.ask_node(node).await.map_err(|error| error.context(format!("Cassandra's node {}", node.address)))
+        };
+        join_all(Vec::from_iter(nodes.map(|node| ask(node)))).await
+    }
+
+    async fn ask_node(&self, node: &Arc<Node>) -> Answer {
+        let mut select = Statement::new("SELECT release_version, schema_version FROM system.local WHERE key = 'local'");
+        let only_that_node = SingleTargetLoadBalancingPolicy::new(NodeIdentifier::Node(node.clone()), None);
+        select.set_load_balancing_policy(Some(only_that_node));
+        select.set_consistency(Consistency::One);
+        select.set_request_timeout(Some(NODE_TIMEOUT));
+        let reply = self.session.query_unpaged(select, ()).await.map_err(|error| errors::in_request(&error))?;
+        let reply = reply.into_rows_result().map_err(errors::in_reply)?;
+        let (release, schema) = rows::<(Option<String>, Option<CqlValue>)>(&reply)?.pop().unwrap_or_default();
+        Ok(NodeState { release: release.unwrap_or_default(), schema, has_shards: node.sharder().is_some() })
+    }
+
+    /// Fails if the keyspace could not meet our consistency levels even with every node up.
+    pub(super) fn check_replication(&self) -> Result<(), Error> {
+        let Some(replication) = self.router.replication(&self.session.get_cluster_state()) else { return Ok(()) };
+        let mut levels = [self.consistency, ring::for_reads(self.consistency)].into_iter();
+        let checked = levels.try_for_each(|level| ring::check_level(level, &replication));
+        checked.map_err(|error| error.context(format!("Cassandra's keyspace {}", self.keyspace)))
     }
 
     pub(super) async fn prepare(&self, cql: String) -> Result<PreparedStatement, Error> {
@@ -100,6 +143,7 @@ impl Cluster {
         replica: Replica,
     ) -> Result<QueryRowsResult, Error> {
         let mut statement = statement.clone();
+        statement.set_consistency(ring::for_reads(self.consistency));
         statement.set_load_balancing_policy(self.router.starting_at(replica));
         self.execute(&statement, values).await?.into_rows_result().map_err(errors::in_reply)
     }
@@ -157,9 +201,8 @@ impl Cluster {
     }
 
     fn failure(&self, statement: &PreparedStatement, error: &ExecutionError) -> Error {
-        let copies = |only_local| self.router.copies(&self.session.get_cluster_state(), only_local);
         let table = statement.get_table_name().map(|table| format!(", table {table}")).unwrap_or_default();
-        errors::in_request(error, copies).context(format!("Cassandra's keyspace {}{table}", self.keyspace))
+        errors::in_request(error).context(format!("Cassandra's keyspace {}{table}", self.keyspace))
     }
 }
 

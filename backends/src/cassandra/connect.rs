@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::join_all;
 use openssl::error::ErrorStack;
@@ -22,6 +23,10 @@ use crate::{Error, ErrorKind, tls};
 
 /// OpenSSL's `X509_V_ERR_IP_ADDRESS_MISMATCH`.
 const ADDRESS_NOT_IN_CERTIFICATE: i32 = 64;
+/// A frozen node keeps its connections open. Once one fails its heartbeat, its requests move to the other nodes.
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
+/// A heartbeat queues behind the requests, so this must allow for a slow link.
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Connector {
     config: Config,
@@ -54,6 +59,8 @@ impl Connector {
             .tls_context(self.tls.clone())
             .keyspaces_to_fetch([&self.config.keyspace])
             .fetch_full_schema_metadata(false)
+            .keepalive_interval(HEARTBEAT_INTERVAL)
+            .keepalive_timeout(HEARTBEAT_TIMEOUT)
             // With our own clock, a write that arrives late cannot undo the one that we sent after it.
             .timestamp_generator(Arc::new(MonotonicTimestampGenerator::new()));
         if let Some(login) = &self.config.login {

@@ -4,7 +4,6 @@ use scylla::errors::{
     BadQuery, ConnectionError, ConnectionPoolError, ConnectionSetupRequestErrorKind, DbError, ExecutionError,
     MetadataError, NewSessionError, PrepareError, RequestAttemptError,
 };
-use scylla::statement::Consistency;
 
 use crate::error::printable;
 use crate::tls::Mismatch;
@@ -14,10 +13,6 @@ pub(super) const CREATE_THE_SCHEMA: &str = "Check `keyspace`; to create it, run 
      cassandra init`, where FILE holds this `storage` section with an `auth_provider` (null will do).";
 const FIX_THE_LOGIN: &str = "Set `auth_provider` to `{cls: cassandra.auth.PlainTextAuthProvider, username: ..., password: ...}` \
      with the name and password of a role that may log in.";
-
-/// How many nodes hold each row, in all (`false`) or in the local datacenter (`true`), if that is known.
-pub(super) trait Copies: Fn(bool) -> Option<usize> {}
-impl<F: Fn(bool) -> Option<usize>> Copies for F {}
 
 /// Whether the text of an `Invalid` reply is about a value that we sent. Nothing else tells that from a missing table.
 pub(crate) fn is_about_a_value(message: &str) -> bool {
@@ -46,24 +41,24 @@ pub(super) fn in_preparing(error: PrepareError) -> Error {
             Error::setup(printable(&message), CREATE_THE_SCHEMA)
         }
         PrepareError::AllAttemptsFailed { first_attempt: RequestAttemptError::DbError(code, message) } => {
-            from_server(&code, &message, |_| None)
+            from_server(&code, &message)
         }
         error => Error::from_source(ErrorKind::Outage, &error),
     }
 }
 
-pub(super) fn in_request(error: &ExecutionError, copies: impl Copies) -> Error {
+pub(super) fn in_request(error: &ExecutionError) -> Error {
     let kind = match error {
         ExecutionError::ConnectionPoolError(error) => return in_pool(error),
         ExecutionError::LastAttemptError(RequestAttemptError::DbError(code, message)) => {
-            return from_server(code, message, copies);
+            return from_server(code, message);
         }
-        ExecutionError::EmptyPlan | ExecutionError::LastAttemptError(RequestAttemptError::UnableToAllocStreamId) => {
-            ErrorKind::Outage
-        }
+        ExecutionError::EmptyPlan
+        | ExecutionError::RequestTimeout(_)
+        | ExecutionError::LastAttemptError(RequestAttemptError::UnableToAllocStreamId) => ErrorKind::Outage,
         ExecutionError::BadQuery(BadQuery::ValuesTooLongForKey(..) | BadQuery::SerializationError(_))
         | ExecutionError::LastAttemptError(RequestAttemptError::CqlRequestSerialization(_)) => ErrorKind::Refused,
-        // A timeout, or a connection lost with the request on it. If the node is gone, the next try finds no connection.
+        // Such as a connection lost with the request on it. If the node is gone, the next try finds no connection.
         _ => ErrorKind::Suspect,
     };
     Error::from_source(kind, error)
@@ -87,7 +82,7 @@ fn in_pool(error: &ConnectionPoolError) -> Error {
                 return Error::setup("the cluster asks for a password", FIX_THE_LOGIN);
             }
             ConnectionSetupRequestErrorKind::DbError(code @ DbError::AuthenticationError, message) => {
-                return from_server(code, message, |_| None);
+                return from_server(code, message);
             }
             _ => {}
         }
@@ -107,13 +102,13 @@ fn in_pool(error: &ConnectionPoolError) -> Error {
     Error::setup(error.to_string(), remedy)
 }
 
-fn from_server(code: &DbError, message: &str, copies: impl Copies) -> Error {
-    let (kind, remedy) = sort(code, message, copies);
+fn from_server(code: &DbError, message: &str) -> Error {
+    let (kind, remedy) = sort(code, message);
     let error = Error::new(kind, printable(message));
     remedy.into_iter().fold(error, Error::with_remedy)
 }
 
-fn sort(code: &DbError, message: &str, copies: impl Copies) -> (ErrorKind, Option<&'static str>) {
+fn sort(code: &DbError, message: &str) -> (ErrorKind, Option<&'static str>) {
     let setup = |remedy| (ErrorKind::Setup, Some(remedy));
     let says = |words| message.contains(words);
     let kind = match code {
@@ -140,16 +135,12 @@ fn sort(code: &DbError, message: &str, copies: impl Copies) -> (ErrorKind, Optio
         DbError::Invalid if says("does not exist") || says("Undefined column") || says("unconfigured table") => {
             return setup(CREATE_THE_SCHEMA);
         }
-        DbError::Unavailable { consistency, alive, .. } => {
-            let is_local = matches!(consistency, Consistency::LocalOne | Consistency::LocalQuorum);
-            // Under EACH_QUORUM, `alive` counts one datacenter, and so stays below the whole.
-            if copies(is_local).is_some_and(|copies| usize::try_from(*alive).is_ok_and(|alive| alive >= copies)) {
-                return setup(
-                    "all replicas are up, yet too few: lower `consistency_level` or replicate the keyspace more",
-                );
-            }
-            ErrorKind::Outage
-        }
+        // Its counts include the replicas that are joining, so they cannot tell that a level will never be met.
+        DbError::Unavailable { .. } => ErrorKind::Outage,
+        // A request is small whatever its object, so a timeout tells only of the replicas that it went to.
+        DbError::ReadTimeout { .. } | DbError::WriteTimeout { .. } => ErrorKind::Outage,
+        // The node has restarted, or has dropped the statement again since the driver prepared it anew.
+        DbError::Unprepared { .. } => ErrorKind::Outage,
         DbError::Overloaded | DbError::IsBootstrapping | DbError::RateLimitReached { .. } => ErrorKind::Outage,
         DbError::SyntaxError | DbError::ConfigError => return setup("Check that the server is Cassandra 4 or later."),
         _ => ErrorKind::Suspect,
@@ -160,6 +151,7 @@ fn sort(code: &DbError, message: &str, copies: impl Copies) -> (ErrorKind, Optio
 #[cfg(test)]
 mod tests {
     use scylla::errors::WriteType;
+    use scylla::statement::Consistency;
 
     use super::ErrorKind::*;
     use super::*;
@@ -188,13 +180,18 @@ mod tests {
             (DbError::Invalid, "something new", Suspect),
             (unavailable(Consistency::Quorum, 3, 2), "", Outage),
             (unavailable(Consistency::LocalQuorum, 2, 1), "", Outage),
-            (unavailable(Consistency::LocalQuorum, 3, 2), "", Setup),
+            (unavailable(Consistency::LocalQuorum, 3, 2), "", Outage),
             (DbError::Overloaded, "", Outage),
             (DbError::IsBootstrapping, "", Outage),
             (DbError::ServerError, "", Suspect),
-            (timeout, "", Suspect),
+            (timeout, "", Outage),
+            (
+                DbError::ReadTimeout { consistency: Consistency::One, received: 0, required: 1, data_present: false },
+                "",
+                Outage,
+            ),
         ] {
-            let (kind, remedy) = sort(&code, message, |only_local| Some(if only_local { 2 } else { 4 }));
+            let (kind, remedy) = sort(&code, message);
             assert_eq!((kind, remedy.is_some()), (expected, expected == Setup), "{code:?} {message}");
         }
     }

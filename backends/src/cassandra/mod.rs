@@ -13,6 +13,7 @@ mod lookup;
 mod origins;
 mod packing;
 mod references;
+mod ring;
 mod routing;
 mod row;
 mod tables;
@@ -22,7 +23,7 @@ use async_trait::async_trait;
 use replay_model::Reference;
 use tokio::sync::OnceCell;
 
-use crate::{Access, Entry, Error, Refusal, Storage};
+use crate::{Access, Entry, Error, ErrorKind, Refusal, Storage};
 use cluster::Cluster;
 pub(crate) use config::{Config, Extras};
 use connect::Connector;
@@ -55,23 +56,45 @@ impl Cassandra {
     async fn cluster(&self) -> Result<&Cluster, Error> {
         self.cluster.get_or_try_init(|| self.connector.connect()).await
     }
+
+    /// One node may lag in its schema or its roles, so a set-up error counts only if it recurs while the nodes agree.
+    async fn confirmed<'a, T, F>(&'a self, call: impl Fn(&'a Cluster) -> F) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Error>>,
+    {
+        let cluster = self.cluster().await?;
+        let error = match call(cluster).await {
+            Err(error) if error.kind() == ErrorKind::Setup => error,
+            outcome => return outcome,
+        };
+        match ring::agree(&cluster.ask_each_node().await) {
+            true => call(cluster).await,
+            false => Err(error.into_outage().context("Cassandra's nodes do not agree")),
+        }
+    }
 }
 
 #[async_trait]
 impl Storage for Cassandra {
     async fn add(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
-        write::add(self.cluster().await?, batch, self.allow_overwrite).await
+        self.confirmed(|cluster| write::add(cluster, batch, self.allow_overwrite)).await
     }
 
     async fn missing(&self, batch: &[Entry]) -> Result<Vec<usize>, Error> {
-        lookup::missing(self.cluster().await?, batch).await
+        self.confirmed(|cluster| lookup::missing(cluster, batch)).await
     }
 
     async fn add_references(&self, edges: &[Reference]) -> Result<(), Error> {
-        references::add(self.cluster().await?, edges).await
+        self.confirmed(|cluster| references::add(cluster, edges)).await
     }
 
     async fn check(&self, access: Access) -> Result<(), Error> {
-        check::check(self.cluster().await?, access).await
+        self.cluster().await?.check_replication()?;
+        self.confirmed(|cluster| check::check(cluster, access)).await
+    }
+
+    /// With its index rows and its edges, an object may need any node.
+    async fn check_servers_of(&self, _: &Entry) -> Result<(), Error> {
+        ring::all_in_order(&self.cluster().await?.ask_each_node().await)
     }
 }

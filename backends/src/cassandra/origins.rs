@@ -92,7 +92,7 @@ async fn raise(cluster: &Cluster, url: &str, mut least: i32, mut seen: Seen) -> 
             },
         };
     }
-    Err(Error::new(ErrorKind::Suspect, "an origin's `next_visit_id` does not stay raised; are all clocks in step?"))
+    Err(Error::new(ErrorKind::Outage, "an origin's `next_visit_id` does not stay raised; are all clocks in step?"))
 }
 
 /// The counter of an origin that has lost its own.

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use scylla::cluster::metadata::Strategy;
 use scylla::cluster::{ClusterState, Node, NodeRef};
 use scylla::policies::load_balancing::{DefaultPolicy, FallbackPlan, LoadBalancingPolicy, RoutingInfo};
-use scylla::routing::{Shard, Token};
+use scylla::routing::Shard;
 
+use super::ring::Replication;
 use super::row::Row;
 
 /// `None` leaves the choice to the driver.
@@ -33,18 +35,30 @@ impl Router {
         replicas.into_iter().map(|(node, _)| node).find(|node| self.is_local(node) && node.is_connected())
     }
 
-    /// How many nodes hold a row, in all or in the local datacenter, if the keyspace is known.
-    pub(super) fn copies(&self, state: &ClusterState, only_local: bool) -> Option<usize> {
-        state.get_keyspace(&self.keyspace)?;
-        let replicas = state.get_token_endpoints(&self.keyspace, "", Token::new(0));
-        Some(replicas.iter().filter(|(node, _)| !only_local || self.is_local(node)).count())
+    /// The keyspace's replicas in each datacenter, if they are known. Nodes that are down count.
+    pub(super) fn replication(&self, state: &ClusterState) -> Option<Vec<Replication>> {
+        let nodes = state.get_nodes_info();
+        match &state.get_keyspace(&self.keyspace)?.strategy {
+            Strategy::SimpleStrategy { replication_factor } => {
+                Some(vec![Replication { factor: *replication_factor, nodes: nodes.len(), is_local: true }])
+            }
+            Strategy::NetworkTopologyStrategy { datacenter_repfactors } => {
+                let of_datacenter = |(name, factor): (&String, &usize)| Replication {
+                    factor: *factor,
+                    nodes: nodes.iter().filter(|node| node.datacenter.as_ref() == Some(name)).count(),
+                    is_local: self.datacenter.as_ref().is_none_or(|local| local == name),
+                };
+                Some(datacenter_repfactors.iter().map(of_datacenter).collect())
+            }
+            _ => None,
+        }
     }
 
     pub(super) fn starting_at(&self, replica: Replica) -> Option<Arc<dyn LoadBalancingPolicy>> {
         Some(Arc::new(StartingAt { node: replica?, then: self.usual.clone() }))
     }
 
-    fn is_local(&self, node: &Node) -> bool {
+    pub(super) fn is_local(&self, node: &Node) -> bool {
         self.datacenter.is_none() || node.datacenter == self.datacenter
     }
 }

@@ -105,7 +105,7 @@ async fn write(
     replace: bool,
     timestamp: Option<i64>,
 ) -> Result<(), Error> {
-    let (mut earlier, last) = in_two_steps(pending, replace, cluster.asks_one_replica);
+    let (mut earlier, last) = in_two_steps(pending, replace, cluster.joins_rows);
     cluster.write(&cluster.inserts, &mut earlier, timestamp).await?;
     cluster.write(&cluster.inserts, &mut last.into_iter(), timestamp).await
 }
@@ -114,6 +114,7 @@ async fn write(
 ///
 /// With `join`, an object's members go with its last row if they make one mutation, as most do. That is unsafe with a
 /// quorum: if the mutation reached too few replicas, a lookup would repair the last row alone, and the members stay behind.
+/// It is also unsafe on ScyllaDB, which makes a mutation for each table.
 fn in_two_steps(
     pending: Vec<Pending<'_>>,
     replace: bool,
