@@ -86,12 +86,12 @@ def follower(replay, ring, journal, redis, messages, **own_keys):
 
 
 def test_a_frozen_node_of_three_is_worked_around(replay, ring, journal, redis, job):
-    before, during, anew = directories(0, 30), list(generate(300, seed=61)), directories(100, 30)
+    before, during, anew = directories(0, 30), directories(1000, 300), directories(100, 30)
     worker = follower(replay, ring, journal, redis, before)
 
     with away(ring, "stall", RING[0]):
         journal.publish(during)
-        newcomer = replay.start(job(ring.config(), anew))
+        newcomer = replay.start(job(ring.config(), anew, replayer={"write_timeout": 3}))
         worker.wait_until(lambda: journal.lag() == 0, "the objects")
         newcomer.wait()
 
@@ -133,6 +133,22 @@ def test_a_worker_that_starts_without_a_quorum_waits(replay, ring, job):
 
     worker.wait()
     ring.assert_holds(messages)
+
+
+def test_a_rolling_restart_ends_no_worker(replay, ring, journal, redis):
+    messages = directories(2000, 8)
+    worker = follower(replay, ring, journal, redis, messages)
+
+    for number, node in enumerate(RING, 1):
+        with away(ring, "kill", node):
+            batch = directories(2000 + 100 * number, 50)
+            journal.publish(batch)
+            worker.wait_until(lambda: journal.lag() == 0, f"the objects, without {node}")
+        messages += batch
+
+    worker.stop()
+    ring.assert_holds(messages)
+    assert redis.records() == []
 
 
 def test_a_range_of_tokens_that_times_out_gets_no_object_blamed(replay, ring, journal, redis):

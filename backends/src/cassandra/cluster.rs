@@ -96,7 +96,7 @@ impl Cluster {
         let ask = async |node: &Arc<Node>| {
             self.ask_node(node).await.map_err(|error| error.context(format!("Cassandra's node {}", node.address)))
         };
-        join_all(Vec::from_iter(nodes.map(|node| ask(node)))).await
+        join_all(nodes.map(ask)).await
     }
 
     async fn ask_node(&self, node: &Arc<Node>) -> Answer {

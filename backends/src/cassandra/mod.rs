@@ -19,9 +19,12 @@ mod row;
 mod tables;
 mod write;
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use replay_model::Reference;
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
+use tokio::task::JoinHandle;
 
 use crate::{Access, Entry, Error, ErrorKind, Refusal, Storage};
 use cluster::Cluster;
@@ -30,7 +33,9 @@ use connect::Connector;
 pub(crate) use errors::is_about_a_value;
 
 pub(crate) struct Cassandra {
-    connector: Connector,
+    connector: Arc<Connector>,
+    /// It outlives a call that is dropped: with a frozen node, connecting may take longer than `write_timeout`.
+    connecting: Mutex<Option<JoinHandle<Result<Cluster, Error>>>>,
     /// Once connected, the driver mends its connections itself.
     cluster: OnceCell<Cluster>,
     allow_overwrite: bool,
@@ -39,7 +44,8 @@ pub(crate) struct Cassandra {
 impl Config {
     pub(crate) fn open(&self) -> Result<Cassandra, Error> {
         Ok(Cassandra {
-            connector: Connector::new(self)?,
+            connector: Arc::new(Connector::new(self)?),
+            connecting: Mutex::default(),
             cluster: OnceCell::new(),
             allow_overwrite: self.allow_overwrite,
         })
@@ -54,7 +60,14 @@ impl Cassandra {
     }
 
     async fn cluster(&self) -> Result<&Cluster, Error> {
-        self.cluster.get_or_try_init(|| self.connector.connect()).await
+        self.cluster.get_or_try_init(|| self.connect()).await
+    }
+
+    async fn connect(&self) -> Result<Cluster, Error> {
+        let (mut connecting, connector) = (self.connecting.lock().await, self.connector.clone());
+        let outcome = connecting.get_or_insert_with(|| tokio::spawn(async move { connector.connect().await })).await;
+        *connecting = None;
+        outcome.unwrap_or_else(|error| Err(Error::from_source(ErrorKind::Outage, &error)))
     }
 
     /// One node may lag in its schema or its roles, so a set-up error counts only if it recurs while the nodes agree.
