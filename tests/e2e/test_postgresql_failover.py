@@ -1,4 +1,4 @@
-"""PostgreSQL behind PgBouncer in transaction mode, where the database may change while no connection is lost."""
+"""PostgreSQL behind PgBouncer in transaction mode, which may change the database and keep connections."""
 
 import os
 import signal

@@ -62,7 +62,7 @@ def test_workers_that_share_entries_outlast_rebuilt_tables_and_indexes(postgresq
 
 
 def test_a_conflict_that_on_conflict_misses_is_tried_again(postgresql, replay, job):
-    """A second index stands for the one that `REINDEX CONCURRENTLY` builds, where the race is too short to arrange."""
+    """A second index stands for the one that `REINDEX CONCURRENTLY` builds: that race cannot be arranged."""
     entry = {"name": b"a", "type": "file", "target": b"t" * 20, "perms": 0o100644}
     directory = Message.from_fields("directory", {"entries": [entry]})
     postgresql.query("CREATE UNIQUE INDEX second ON directory_entry_file (name)")

@@ -1,7 +1,6 @@
 //! What the `Storage` trait promises.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -10,13 +9,15 @@ use replay_backends::{Access, Entry, ErrorKind, Storage};
 use replay_model::{Content, ObjectType, Origin, OriginVisit, OriginVisitStatus};
 
 use crate::objects::{self, batch, entry};
+use crate::subject::Subject;
 
 /// Runs every case, and names those that fail.
-pub(crate) async fn run_all(storage: &Arc<dyn Storage>) {
+pub(crate) async fn run_all(subject: &Subject) {
+    let storage = subject.open();
     let mut failed = Vec::new();
     macro_rules! run {
-        ($($case:ident),*) => {
-            $(if AssertUnwindSafe($case(&**storage)).catch_unwind().await.is_err() {
+        ($($case:ident $(($subject:ident))?),*) => {
+            $(if AssertUnwindSafe($case(&*storage $(, $subject)?)).catch_unwind().await.is_err() {
                 failed.push(stringify!($case));
             })*
         };
@@ -31,7 +32,8 @@ pub(crate) async fn run_all(storage: &Arc<dyn Storage>) {
         a_large_directory_is_stored,
         overlapping_calls_may_run_at_once,
         a_dropped_call_harms_no_later_one,
-        references_may_come_again,
+        what_is_added_reaches_the_backend(subject),
+        references_may_come_again(subject),
         each_valid_vector_is_stored_or_refused
     );
     assert!(failed.is_empty(), "failed: {failed:#?}");
@@ -164,14 +166,26 @@ async fn a_dropped_call_harms_no_later_one(storage: &dyn Storage) {
     }
 }
 
-async fn references_may_come_again(storage: &dyn Storage) {
+async fn what_is_added_reaches_the_backend(storage: &dyn Storage, subject: &Subject) {
+    let Some(backend) = subject.reopen_backend() else { return };
+    for object_type in ObjectType::ALL {
+        let objects = batch(object_type, "reaches", 0..2);
+        store(storage, &objects[..1]).await;
+        assert_missing(&*backend, &objects, &[1]).await;
+    }
+}
+
+async fn references_may_come_again(storage: &dyn Storage, subject: &Subject) {
     let mut edges = Vec::new();
     for object_type in ObjectType::ALL {
         batch(object_type, "edges", 0..1)[0].references(&mut edges).unwrap();
     }
     assert_eq!(edges.len(), 10);
-    assert_eq!(storage.add_references(&edges).await, Ok(()));
-    assert_eq!(storage.add_references(&edges.repeat(2)).await, Ok(()));
+    assert_eq!(storage.add_references(&edges[..6]).await, Ok(()));
+    assert_eq!(storage.add_references(&edges[3..9].repeat(2)).await, Ok(()));
+    if let Some(lacking) = subject.lacking(&edges) {
+        assert_eq!(lacking, [&edges[9]]);
+    }
 }
 
 async fn each_valid_vector_is_stored_or_refused(storage: &dyn Storage) {

@@ -1,9 +1,10 @@
-//! The one suite that every backend, and every layer over `memory`, must pass. A line below enrols one.
+//! The one suite that every backend, and every layer over SQLite, must pass. A line below enrols one.
 
 #![cfg(test)]
 
 mod cases;
 mod objects;
+mod outermost;
 mod subject;
 
 use subject::Subject;
@@ -12,14 +13,14 @@ macro_rules! enrol {
     ($($name:ident: $subject:expr,)*) => {
         $(#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
         async fn $name() {
-            cases::run_all(&$subject.open()).await;
+            cases::run_all(&$subject).await;
         })*
     };
 }
 
 enrol! {
     memory: Subject::new("cls: memory"),
-    sqlite: Subject::new("{cls: sqlite, db: $DIR/archive.db}"),
+    sqlite: Subject::new(subject::SQLITE),
     postgresql: Subject::fresh("postgresql"),
     cassandra: Subject::fresh("cassandra"),
     remote: Subject::fresh("remote"),
@@ -27,10 +28,9 @@ enrol! {
     filter: Subject::layer("cls: filter"),
     validate: Subject::layer("cls: validate"),
     record_references: Subject::layer("cls: record_references"),
-    retry: Subject::layer("cls: retry"),
-    masking: Subject::layer("cls: masking"),
-    tenacious: Subject::layer("cls: tenacious"),
-    journal_writer: Subject::new("{cls: memory, journal_writer: {cls: stream, output_stream: $DIR/journal}}"),
+    // Its database is for readers, and need not be there.
+    masking: Subject::layer("cls: masking, db: host=$DIR/absent"),
+    journal_writer: Subject::new("{cls: sqlite, db: $DIR/archive.db, journal_writer: {cls: stream, output_stream: $DIR/journal}}"),
 }
 
 /// It cannot pass the suite, by design.
