@@ -13,8 +13,6 @@ use tokio_postgres::types::Type;
 
 use super::client::{Failure, Session, Statement, failing_unless};
 use super::id_cache::IdCache;
-use super::rows::Row;
-use super::sql;
 use super::tables::Table;
 use crate::lock;
 
@@ -51,17 +49,11 @@ pub(super) struct Incarnation {
 }
 
 impl Incarnation {
-    /// Fails in another incarnation, or unless each of the sorted `rows` has its id. Else its second column says whether
-    /// the transaction may have read commits that a synchronous standby lacks.
-    pub(super) fn proof(&self, rows: &[Row]) -> Statement {
-        let mut condition = format!("{MARK} = $1");
-        let mut parameters = 1;
-        let tables = || rows.chunk_by(|one, next| one.table == next.table);
-        for rows in tables() {
-            condition += &format!(" AND {}", sql::have_ids(rows[0].table, &mut parameters));
-        }
-        let statement = Statement::new(format!("SELECT {}, {IS_AHEAD_OF_STANDBYS}", failing_unless(&condition)));
-        tables().fold(statement.bind(self.mark.clone(), Type::BYTEA), sql::bind_ids)
+    /// Fails in another incarnation. Else its second column says whether the transaction may have read commits that a
+    /// synchronous standby lacks.
+    pub(super) fn proof(&self) -> Statement {
+        let sql = format!("SELECT {}, {IS_AHEAD_OF_STANDBYS}", failing_unless(&format!("{MARK} = $1")));
+        Statement::new(sql).bind(self.mark.clone(), Type::BYTEA).keeping_plan()
     }
 
     /// Whether an index keeps two writers from both inserting a key.

@@ -2,7 +2,7 @@
 
 use tokio_postgres::types::Type;
 
-use super::client::Statement;
+use super::client::{Statement, failing_unless};
 use super::rows::Row;
 use super::tables::{Column, Kind, Table};
 use super::wire;
@@ -31,22 +31,21 @@ pub(super) fn look_up(table: Table, rows: &[Row], absent: Absent) -> Statement {
     bind(Statement::new(sql), rows, shape.key)
 }
 
-/// A condition: that each row which [`bind_ids`] gives is stored with its id. Counts its parameters on.
-pub(super) fn have_ids(table: Table, parameters: &mut usize) -> String {
+/// Fails unless each row is stored with its id.
+pub(super) fn check_ids(table: Table, rows: &[Row]) -> Statement {
     let key = table.shape().key;
-    let (stored, given) = (stored(table), given(key, *parameters));
-    *parameters += key.len() + 1;
-    format!("ARRAY(SELECT {stored}::bigint FROM {given}) = ${parameters}")
-}
-
-pub(super) fn bind_ids(statement: Statement, rows: &[Row]) -> Statement {
-    let key = rows.first().map(|row| row.table.shape().key).unwrap_or_default();
-    bind(statement, rows, key).bind(rows.iter().map(|row| row.id).collect::<Vec<_>>(), Type::INT8_ARRAY)
+    let (stored, given) = (stored(table), given(key, 0));
+    let hold = format!("ARRAY(SELECT {stored}::bigint FROM {given}) = ${}", key.len() + 1);
+    let ids: Vec<_> = rows.iter().map(|row| row.id).collect();
+    bind(Statement::new(format!("SELECT {}", failing_unless(&hold))), rows, key).bind(ids, Type::INT8_ARRAY)
 }
 
 /// Returns arrays with the ids of the first few revisions or releases that are stored, and with a `fullname` of each.
+/// Of many, it takes an even sample.
 pub(super) fn first_persons(table: Table, rows: &[Row]) -> Statement {
     const FEW: usize = 16;
+    const MOST_ASKED: usize = 256;
+    let rows: &[Row] = &rows.iter().copied().step_by(rows.len().div_ceil(MOST_ASKED).max(1)).collect::<Vec<_>>();
     let key = table.shape().key;
     let person = by_key(table, if table == Table::Revision { "coalesce(author, committer)" } else { "author" });
     let given = given(key, 0);

@@ -50,9 +50,12 @@ impl<'a> Writer<'a> {
         let (keys, ids) = &self.checked;
         let mut checked: Vec<Row> = ids.iter().enumerate().map(|(index, id)| keys.get(index).with_id(*id)).collect();
         checked.sort_unstable();
-        statements.push(self.incarnation.proof(&checked));
+        let count = statements.len();
+        statements.extend(by_table(&checked).map(|(table, rows)| sql::check_ids(table, rows)));
+        statements.push(self.incarnation.proof());
         let mut answers = self.session.transaction(statements).await?;
         self.is_ahead_of_standbys = answers.pop().unwrap_or_default().column(1)?;
+        answers.truncate(count);
         Ok(answers)
     }
 

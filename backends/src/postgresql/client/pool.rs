@@ -79,8 +79,8 @@ impl Server {
 pub(super) struct Connection {
     pub(super) link: Link,
     era: u64,
-    /// Prepared `COPY` statements by their text, on a direct link. All others are planned at each use, for the tables' present size.
-    pub(super) copies: HashMap<String, tokio_postgres::Statement>,
+    /// Statements that keep their plan, by their text, on a direct link. Others are planned at each use, for the tables' present size.
+    pub(super) prepared: HashMap<String, tokio_postgres::Statement>,
     pub(super) server: Arc<Server>,
 }
 
@@ -104,7 +104,7 @@ impl managed::Manager for Opener {
     async fn create(&self) -> Result<Connection, Error> {
         let link = connect(&self.conninfo, &self.create_schema).await?;
         let era = self.server.meet(link.server_started);
-        Ok(Connection { link, era, copies: HashMap::new(), server: self.server.clone() })
+        Ok(Connection { link, era, prepared: HashMap::new(), server: self.server.clone() })
     }
 
     async fn recycle(&self, connection: &mut Connection, _: &Metrics) -> RecycleResult<Error> {

@@ -73,8 +73,8 @@ impl<'a> Session<'a> {
         Ok(self.transaction(vec![statement]).await?.pop().unwrap_or_default())
     }
 
-    /// Runs and commits the statements. That takes one round trip, or two for each `COPY`, and one more for a
-    /// first `COPY` that is not prepared.
+    /// Runs and commits the statements. That takes one round trip, or two for each `COPY`, and one more if a
+    /// statement must be prepared first.
     pub(crate) async fn transaction(&mut self, statements: Vec<Statement>) -> Result<Vec<Answer>, Failure> {
         self.idle = false;
         let mut has_ended = false;
@@ -134,11 +134,19 @@ async fn run(
         pipeline.send(Phase::Beginning, query(client, APPLY_SETTINGS.to_owned(), parameters).boxed()).await?;
     }
     let count = statements.len();
-    for (index, Statement { sql, input }) in statements.into_iter().enumerate() {
+    for (index, Statement { sql, input, keeps_plan }) in statements.into_iter().enumerate() {
         let step = match input {
+            Input::Parameters(parameters) if keeps_plan && connection.link.is_direct => {
+                if !connection.prepared.contains_key(&sql) {
+                    let types: Vec<Type> = parameters.iter().map(|(_, sql_type)| sql_type.clone()).collect();
+                    let prepared = pipeline.receive_with(client.prepare_typed(&sql, &types)).await?;
+                    connection.prepared.insert(sql.clone(), prepared);
+                }
+                query_prepared(client, connection.prepared[&sql].clone(), parameters).boxed()
+            }
             Input::Parameters(parameters) => query(client, sql, parameters).boxed(),
             Input::Copy(data) => {
-                let prepared = match connection.copies.get(&sql) {
+                let prepared = match connection.prepared.get(&sql) {
                     Some(prepared) => {
                         // A COPY that cannot start, as after a conflict, leaves the driver out of step with the server.
                         if index > 0 {
@@ -151,7 +159,7 @@ async fn run(
                 let sink = pipeline.receive_with(client.copy_in(&prepared)).await?;
                 // Behind a pooler it is dropped here, which closes it before the transaction ends.
                 if connection.link.is_direct {
-                    connection.copies.insert(sql, prepared);
+                    connection.prepared.insert(sql, prepared);
                 }
                 copy(sink, data).boxed()
             }
@@ -217,6 +225,15 @@ async fn query(client: &Client, sql: String, parameters: Vec<Parameter>) -> Resu
     let parameters: Vec<(&(dyn ToSql + Sync), Type)> =
         parameters.iter().map(|(value, sql_type)| (&**value as _, sql_type.clone())).collect();
     client.query_typed_opt(&sql, &parameters).await.map(Answer)
+}
+
+async fn query_prepared(
+    client: &Client,
+    statement: tokio_postgres::Statement,
+    parameters: Vec<Parameter>,
+) -> Result<Answer, tokio_postgres::Error> {
+    let values: Vec<&(dyn ToSql + Sync)> = parameters.iter().map(|(value, _)| &**value as _).collect();
+    client.query_opt(&statement, &values).await.map(Answer)
 }
 
 async fn copy(sink: CopyInSink<Bytes>, mut data: Bytes) -> Result<Answer, tokio_postgres::Error> {

@@ -11,6 +11,7 @@ pub(super) type Parameter = (Box<dyn ToSql + Send + Sync>, Type);
 pub(crate) struct Statement {
     pub(super) sql: String,
     pub(super) input: Input,
+    pub(super) keeps_plan: bool,
 }
 
 pub(super) enum Input {
@@ -20,12 +21,18 @@ pub(super) enum Input {
 
 impl Statement {
     pub(crate) fn new(sql: impl Into<String>) -> Self {
-        Self { sql: sql.into(), input: Input::Parameters(Vec::new()) }
+        Self { sql: sql.into(), input: Input::Parameters(Vec::new()), keeps_plan: false }
     }
 
     /// A `COPY ... FROM STDIN`, with its data.
     pub(crate) fn copy(sql: String, data: Vec<u8>) -> Self {
-        Self { sql, input: Input::Copy(data.into()) }
+        Self { sql, input: Input::Copy(data.into()), keeps_plan: true }
+    }
+
+    /// Prepares it once for each direct connection. For a frequent statement whose plan no table's size affects.
+    #[must_use]
+    pub(crate) fn keeping_plan(self) -> Self {
+        Self { keeps_plan: true, ..self }
     }
 
     /// Gives the next of `$1`, `$2`, ... its value.
