@@ -1,7 +1,6 @@
 """One broker of three is away. The cluster is slow to start, so one test has all the steps."""
 
 import json
-import time
 
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
@@ -38,7 +37,9 @@ def coordinator(journal):
 
 
 def live_brokers(addresses):
-    return len(AdminClient({"bootstrap.servers": addresses, "log_level": 0}).list_topics(timeout=DEADLINE).brokers)
+    return len(
+        AdminClient({"bootstrap.servers": addresses, "log_level": 0}).list_topics(timeout=DEADLINE).brokers
+    )
 
 
 def publish(addresses, topic, messages, partition=-1):
@@ -67,12 +68,9 @@ def test_the_rest_of_the_cluster_is_enough(private_servers, own, replay, tmp_pat
         stopping = once.start_worker(rate_limit=end // 10)
         stopping.wait_for_output("assigned 3 of 3")
         take_away(broker)
-        t0 = time.monotonic()
         others = ",".join(private_servers.address(it) for it in BROKERS if it != broker)
         wait_until(lambda: live_brokers(others) == 2, "the election", interval=0.5)
-        print("T election", time.monotonic() - t0)
         publish(others, journal.topic("origin"), messages)
-        print("T published", time.monotonic() - t0)
 
         def is_normal():
             report = last_report(watch)
@@ -80,16 +78,13 @@ def test_the_rest_of_the_cluster_is_enough(private_servers, own, replay, tmp_pat
             return is_current and len(report["members"] or []) == 1 and get(mirror.http, "/readyz")[0] == 200
 
         worker.wait_until(is_normal, "the worker and the watch to be normal")
-        print("T normal", time.monotonic() - t0)
         stopping.wait()
-        print("T stop", time.monotonic() - t0)
         assert stopping.stdout.endswith("Done.\n")
         assert "lag 0" in mirror.ask("check").stdout
         shown = json.loads(mirror.ask("offsets", "show", "--json").stdout)
         assert [it["lag"] for it in shown["partitions"]] == [0, 0, 0]
         assert json.loads(mirror.ask("verify", "--json").stdout)["checked"] == end + len(messages)
         assert f"{end + len(messages)} objects dumped" in mirror.ask("dump", "-o", tmp_path / f"{end}").stdout
-        print("T commands", time.monotonic() - t0)
 
     killed = coordinator(journal)
     partial = with_a_partition_on_one_broker(own(Journal(private_servers, server=BROKERS)), killed)
@@ -131,8 +126,13 @@ def assert_an_offline_partition_is_named(mirror, bring_back):
         return json.loads(mirror.ask("status", "--json").stdout)
 
     report = worker.wait_until(lambda: (it := status())["committed"] == 10 and it, "the other partition")
-    assert report["unavailable_partitions"] == [{"topic": topic, "partition": 1, "reason": "it has no leader"}]
-    assert f'replay_partition_unavailable{{topic="{topic}",partition="1"}} 1\n' in get(mirror.http, "/metrics")[1]
+    assert report["unavailable_partitions"] == [
+        {"topic": topic, "partition": 1, "reason": "it has no leader"}
+    ]
+    assert (
+        f'replay_partition_unavailable{{topic="{topic}",partition="1"}} 1\n'
+        in get(mirror.http, "/metrics")[1]
+    )
     table = mirror.ask("status").stdout
     assert (name in table, "100%" in table) == (True, False)
     assert name in mirror.ask("offsets", "show").stdout

@@ -87,6 +87,11 @@ impl Member {
         self.shared.commits.forget(&leases, LAST_COMMIT);
     }
 
+    pub(super) fn give_up_all(&self, lost: bool) {
+        let partitions: Vec<Partition> = lock(&self.shared.assignment).keys().cloned().collect();
+        self.give_up(&partitions, lost);
+    }
+
     fn assign(&self, consumer: &BaseConsumer<Self>, partitions: &[Partition]) -> Result<(), Error> {
         let shared = &self.shared;
         let plan = |_: &_| self.planner.plan(shared, partitions);

@@ -95,6 +95,10 @@ impl Monitor<'_> {
         self.report(ends.unavailable);
         let ends = assigned.iter().filter_map(|it| Some((it.lease.clone(), *self.ends.get(&it.partition)?)));
         shared.send(Event::Ends(ends.collect()));
+        if assigned.is_empty() {
+            // Without a coordinator we get no partitions, and must not pass for a member that is merely spare.
+            shared.cluster.available_commits(shared.subscription().partitions.get(..1).unwrap_or_default())?;
+        }
         self.resume(deferred)?;
         if let Some(goal) = &mut self.goal {
             goal.update(shared, &self.ends)?;
@@ -112,10 +116,10 @@ impl Monitor<'_> {
 
     /// Ours, and those that we wait for.
     fn watched(&self, assigned: &[Arc<Assigned>], deferred: &BTreeSet<Partition>) -> Vec<Partition> {
-        let subscription = self.shared.subscription();
+        let (subscription, silent) = (self.shared.subscription(), self.shared.silent_topics());
         // A member without partitions still notices that the brokers are down.
         let any = subscription.partitions.iter().take(usize::from(assigned.is_empty()));
-        let ours = assigned.iter().map(|it| &it.partition).chain(deferred).chain(any);
+        let ours = assigned.iter().map(|it| &it.partition).chain(deferred).chain(&silent).chain(any);
         let all: BTreeSet<&Partition> = ours.chain(self.goal.iter().flat_map(Goal::partitions)).collect();
         all.into_iter().cloned().collect()
     }

@@ -1,30 +1,28 @@
 //! The thread that owns the consumer. It never stops polling, so a slow storage does not cost us our partitions.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use rdkafka::Message as _;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::topic_partition_list::TopicPartitionListElem;
-use rdkafka::{Message as _, Offset, TopicPartitionList};
 use replay_backends::kafka::client_error;
 use replay_backends::{Error, Patience};
 use replay_model::ObjectType;
 
-use super::Subscription;
 use super::assigned::{Assigned, Verdict};
 use super::member::{GroupConsumer, Member};
-use super::planner::Opening;
+use super::pauses::Pauses;
 use super::probe::{self, is_unfetchable};
 use super::shared::Shared;
-use super::start::Plan;
+use super::{Subscription, rewind};
 use crate::config::OnEof;
 use crate::journal::{CHUNK_BYTES, Event, Item, Message};
-use crate::kafka::{Fingerprint, Offsets, Partition, native_list};
+use crate::kafka::{Fingerprint, Offsets, Partition};
 use crate::lock;
 
 const IDLE_POLL: Duration = Duration::from_millis(50);
@@ -106,10 +104,7 @@ struct Poller<'a> {
     chunk: Vec<Item>,
     chunk_bytes: usize,
     stalled_since: Option<Instant>,
-    /// A pause outlives a revoke, so this remembers partitions that are no longer ours.
-    paused: BTreeSet<Partition>,
-    /// The generation, the stall and the held types that `paused` answers.
-    paused_for: (u64, bool, Vec<ObjectType>),
+    pauses: Pauses,
     /// With its generation. Messages come in runs from one partition.
     last_source: Option<(u64, Arc<Assigned>)>,
     next_gap_check: Instant,
@@ -130,8 +125,7 @@ impl<'a> Poller<'a> {
             chunk: Vec::new(),
             chunk_bytes: 0,
             stalled_since: None,
-            paused: BTreeSet::new(),
-            paused_for: (0, false, Vec::new()),
+            pauses: Pauses::default(),
             last_source: None,
             next_gap_check: Instant::now(),
             last_warning: None,
@@ -209,8 +203,7 @@ impl<'a> Poller<'a> {
         if code != Code::UnreleasedInstanceId {
             return Some(client_error(&KafkaError::Global(code)).context(reason).into());
         }
-        let partitions: Vec<Partition> = lock(&self.shared.assignment).keys().cloned().collect();
-        self.consumer.context().give_up(&partitions, true);
+        self.consumer.context().give_up_all(true);
         Some(Stop::InstanceIdTaken)
     }
 
@@ -238,7 +231,7 @@ impl<'a> Poller<'a> {
             }
         }
         let is_quiet = self.chunk.len() == had && consumer.context().generation() == generation;
-        let is_reading = !self.paused_for.1 && self.paused_for.2.is_empty() && self.stalled_since.is_none();
+        let is_reading = self.pauses.is_empty() && self.stalled_since.is_none();
         let mut idle_since = lock(&self.shared.idle_since);
         let was_idle = idle_since.is_some();
         *idle_since = (is_quiet && is_reading).then(|| idle_since.unwrap_or_else(Instant::now));
@@ -247,10 +240,11 @@ impl<'a> Poller<'a> {
             self.pass_gaps();
         }
         if self.has_replaced_logs {
-            self.rewind_replaced_logs();
+            self.has_replaced_logs = !rewind::replaced_logs(self.shared, consumer);
         }
         if self.shared.config.on_eof == OnEof::Restart && self.shared.idle_for() >= RESTART_AFTER {
-            self.restart();
+            *lock(&self.shared.idle_since) = None;
+            rewind::finished_logs(self.shared, consumer);
         }
         Ok(())
     }
@@ -290,8 +284,7 @@ impl<'a> Poller<'a> {
             // again if it is not.
             Some(code) if is_unfetchable(code) && member.planner.stop_checking_logs(self.shared) => {
                 // librdkafka goes on after some such errors, so nothing more counts under the present leases.
-                member
-                    .give_up(&self.shared.assigned().iter().map(|it| it.partition.clone()).collect::<Vec<_>>(), false);
+                member.give_up_all(false);
                 self.subscribed = None;
             }
             Some(code) if code == Code::NotImplemented || (code == Code::BadMessage && reason.contains("CRC")) => {
@@ -331,82 +324,6 @@ impl<'a> Poller<'a> {
     fn adjust_pauses(&mut self, held_types: Vec<ObjectType>) -> KafkaResult<()> {
         let is_stalled = self.stalled_since.is_some_and(|since| since.elapsed() > PAUSE_AFTER)
             || (self.stalled_since.is_some() && self.chunk_bytes > 16 * CHUNK_BYTES);
-        let state = (self.consumer.context().generation(), is_stalled, held_types);
-        if state == self.paused_for {
-            return Ok(());
-        }
-        let assigned = self.shared.assigned();
-        let (pause, run): (Vec<_>, Vec<_>) =
-            assigned.iter().partition(|it| is_stalled || state.2.contains(&it.object_type));
-        let resume: Vec<_> = run.into_iter().filter(|it| self.paused.remove(&it.partition)).collect();
-        self.paused.extend(pause.iter().map(|it| it.partition.clone()));
-        self.paused_for = state;
-        if !pause.is_empty() {
-            self.consumer.pause(&list_of(&pause)?)?;
-        }
-        if !resume.is_empty() {
-            self.consumer.resume(&list_of(&resume)?)?;
-        }
-        Ok(())
+        self.pauses.adjust(self.shared, self.consumer, is_stalled, held_types)
     }
-
-    /// `on_eof: restart`: reads again, under a new lease, each partition that has been read to its end.
-    fn restart(&mut self) {
-        *lock(&self.shared.idle_since) = None;
-        let (cluster, assigned) = (&self.shared.cluster, self.shared.assigned());
-        let partitions: Vec<Partition> = assigned.iter().map(|it| it.partition.clone()).collect();
-        let (Ok(starts), Ok(ends), Ok(commits)) = (
-            cluster.available_starts(&partitions),
-            cluster.available_ends(&partitions),
-            cluster.available_commits(&partitions),
-        ) else {
-            return;
-        };
-        let plan = |source: &Arc<Assigned>| {
-            let (start, end) = (*starts.found.get(&source.partition)?, *ends.found.get(&source.partition)?);
-            let is_read = start < end && commits.found.get(&source.partition)?.offset >= end;
-            is_read.then(|| (source.clone(), Plan::First(start)))
-        };
-        let count = self.rewind(assigned.iter().filter_map(plan).collect());
-        if count > 0 {
-            tracing::info!("reading {count} partitions again from their start");
-            self.shared.statsd.partitions_restarted(count);
-        }
-    }
-
-    fn rewind_replaced_logs(&mut self) {
-        let mut replaced = self.shared.assigned();
-        replaced.retain(|it| it.replaced_at().is_some());
-        let partitions: Vec<Partition> = replaced.iter().map(|it| it.partition.clone()).collect();
-        let starts = self.shared.cluster.available_starts(&partitions).unwrap_or_default().found;
-        let plan = |source: &Arc<Assigned>| {
-            Some((source.clone(), Plan::Replaced { at: source.replaced_at()?, start: *starts.get(&source.partition)? }))
-        };
-        self.has_replaced_logs = self.rewind(replaced.iter().filter_map(plan).collect()) < replaced.len();
-    }
-
-    /// Reads partitions again, under new leases, and returns how many. One whose seek fails keeps its lease.
-    fn rewind(&self, mut plans: Vec<(Arc<Assigned>, Plan)>) -> usize {
-        let sought = native_list(plans.iter().map(|(it, plan)| (&it.partition, Offset::Offset(plan.offset().0))))
-            .and_then(|list| self.consumer.seek_partitions(list, Duration::from_secs(10)));
-        let rewound = sought.iter().flat_map(TopicPartitionList::elements).filter(|it| it.error().is_ok());
-        let rewound: Vec<Partition> = rewound.map(|element| Partition::from(&element)).collect();
-        if rewound.is_empty() {
-            return 0;
-        }
-        plans.retain(|(it, _)| rewound.contains(&it.partition));
-        let member = self.consumer.context();
-        member.give_up(&rewound, false);
-        member.take(plans.iter().map(|(it, plan)| Opening {
-            partition: it.partition.clone(),
-            plan: *plan,
-            note: plan.note(it.counts),
-            is_checked: false,
-        }));
-        rewound.len()
-    }
-}
-
-fn list_of(sources: &[&Arc<Assigned>]) -> KafkaResult<TopicPartitionList> {
-    native_list(sources.iter().map(|source| (&source.partition, Offset::Invalid)))
 }

@@ -85,6 +85,11 @@ impl Shared {
         lock(&self.topics).subscription.clone()
     }
 
+    /// A partition of each topic that the group cannot share out, and that no member would watch as its own.
+    pub(super) fn silent_topics(&self) -> Vec<Partition> {
+        lock(&self.topics).silent.clone()
+    }
+
     /// Looks for new topics and partitions. Returns whether there were any.
     pub(super) fn list_topics(&self) -> Result<bool, Error> {
         let mut listed = self.cluster.topics()?;

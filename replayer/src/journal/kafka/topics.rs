@@ -35,20 +35,30 @@ pub(crate) struct Subscription {
 pub(crate) struct Following {
     wanted: Wanted,
     seen: Listing,
+    /// The first partition of each of our topics that was gone or could not answer in the last listing.
+    pub silent: Vec<Partition>,
     pub subscription: Arc<Subscription>,
 }
 
 impl Following {
     pub(crate) fn new(wanted: Wanted, listed: Listing) -> Result<Self, Usage> {
-        Ok(Self { subscription: Arc::new(wanted.select(&listed)?), wanted, seen: listed })
+        let subscription = Arc::new(wanted.select(&listed)?);
+        Ok(Self { silent: silent(&subscription, &listed), subscription, wanted, seen: listed })
     }
 
     /// Takes in new topics and partitions. Returns whether there were any.
     pub(crate) fn update(&mut self, listed: Listing) -> bool {
-        self.seen.extend(listed.into_iter().filter(|(_, partitions)| !partitions.is_empty()));
+        self.seen.extend(listed.clone().into_iter().filter(|(_, partitions)| !partitions.is_empty()));
         let changed = self.wanted.select_quietly(&self.seen).ok().filter(|it| *it != *self.subscription);
-        changed.map(|subscription| self.subscription = Arc::new(subscription)).is_some()
+        let has_changed = changed.map(|subscription| self.subscription = Arc::new(subscription)).is_some();
+        self.silent = silent(&self.subscription, &listed);
+        has_changed
     }
+}
+
+fn silent(subscription: &Subscription, listed: &Listing) -> Vec<Partition> {
+    let silent = subscription.topics.keys().filter(|name| listed.get(*name).is_none_or(Vec::is_empty));
+    silent.map(|name| Partition { topic: name.clone(), index: 0 }).collect()
 }
 
 impl Wanted {

@@ -38,7 +38,7 @@ fn committed(group: &Group, partition: &Partition) -> Option<i64> {
     group.ask(|cluster| cluster.committed(std::slice::from_ref(partition))).unwrap().into_values().next()
 }
 
-/// Also shows that one of the mock's classic groups, which refuses commits during a rebalance, has settled.
+/// Of the first partitions of [`ORIGINS`].
 #[track_caller]
 fn until_committed(mock: &Mock, expected: &[i64]) {
     let group = mock.group();

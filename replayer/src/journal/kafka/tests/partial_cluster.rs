@@ -102,3 +102,32 @@ fn latest_begins_the_other_partitions_while_one_is_offline() {
     until_committed(&mock, &[15, 25]);
     assert_eq!(storage.count(), 10);
 }
+
+#[test]
+fn a_topic_that_is_deleted_is_named_while_the_rest_goes_on() {
+    let (mock, storage) = (Mock::new(&[1]), Arc::new(Storage::default()));
+    mock.create("j.release", &[2]);
+    let keys = [RANGE, "topic.metadata.refresh.interval.ms: 500, topic.metadata.propagation.max.ms: 0"];
+    let worker = Worker::start(&mock, &storage, &keys);
+    until("the assignment", || worker.shared.assigned().len() == 2);
+
+    mock.delete("j.release");
+    until("the rebalance", || worker.shared.assigned().len() == 1);
+    mock.publish(&origins(0), values(0..10));
+
+    until_committed(&mock, &[10]);
+    until("its name", || worker.trouble() == "\nUnavailable: topic j.release, partition 0.");
+}
+
+#[test]
+fn a_group_without_a_coordinator_is_an_outage() {
+    let (mock, storage) = (Mock::new(&[2]), Arc::new(Storage::default()));
+    mock.publish(&origins(0), values(0..10));
+    mock.cluster().broker_down(1).unwrap();
+
+    let worker = Worker::start(&mock, &storage, &[RANGE]);
+    until("the outage", || worker.shared.tally.outages.ongoing() == ["Kafka"]);
+
+    mock.cluster().broker_up(1).unwrap();
+    until("the messages", || storage.count() == 10 && worker.shared.tally.outages.ongoing().is_empty());
+}
