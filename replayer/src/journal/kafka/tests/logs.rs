@@ -26,6 +26,25 @@ fn missed_messages_are_counted_once_and_remembered_by_the_group() {
     assert_eq!((missed(), storage.count()), (777, 23));
 }
 
+#[test]
+fn a_new_leader_that_has_not_caught_up_moves_no_commit() {
+    use rdkafka::types::RDKafkaApiKey::ListOffsets;
+    use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_OFFSET_NOT_AVAILABLE;
+    let (mock, storage) = (Mock::new(&[1]), Arc::new(Storage::default()));
+    mock.publish(&origins(0), values(0..10));
+    replay_to_the_end(&mock, &storage);
+    mock.publish(&origins(0), values(10..15));
+    mock.cluster().request_errors(ListOffsets, &[RD_KAFKA_RESP_ERR_OFFSET_NOT_AVAILABLE; 1000]);
+
+    let mut worker = Worker::start(&mock, &storage, &[STOP, BY_THE_BROKERS]);
+    until_committed(&mock, &[15]);
+    assert!(worker.is_running());
+    mock.cluster().clear_request_errors(ListOffsets);
+
+    assert_eq!(worker.wait().unwrap(), Ending::Finished);
+    assert_eq!((storage.received.load(Ordering::Relaxed), worker.trouble()), (15, String::new()));
+}
+
 /// The worker hears of it when it is waiting for the group's answer.
 fn goes_on_after_an_offset_ages_out_during_a_rebalance(protocol: &str) {
     use rdkafka::types::RDKafkaApiKey::Fetch;
