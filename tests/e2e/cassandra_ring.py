@@ -4,6 +4,7 @@ It takes minutes, so pytest runs it only when it is named.
 """
 
 import datetime
+import time
 from contextlib import contextmanager, suppress
 
 import pytest
@@ -22,7 +23,7 @@ from harness.workers import pipeline
 
 NOW = datetime.datetime(2024, 1, 2, tzinfo=datetime.UTC)
 # An object that could be blamed for a timeout soon would be.
-HASTY = {"write_timeout": 0.5, "poison_after": 1}
+HASTY = {"write_timeout": 0.5, "poison_after": 1, "concurrency": 64}
 
 
 @pytest.fixture(scope="module")
@@ -71,13 +72,13 @@ def directories(first, count):
     return [as_message(directory(3, variant)) for variant in range(first, first + count)]
 
 
-def follower(replay, ring, journal, redis, messages, **own_keys):
+def follower(replay, ring, journal, redis, messages, batch_size=8, **own_keys):
     """A worker that has stored these messages, and waits for more."""
     journal.publish(messages)
     worker = replay.start(
         {
             "storage": pipeline("tenacious", ring.config()),
-            "journal_client": journal.client(on_eof=None, batch_size=8),
+            "journal_client": journal.client(on_eof=None, batch_size=batch_size),
             "replayer": redis.reporter() | own_keys,
         }
     )
@@ -152,13 +153,16 @@ def test_a_rolling_restart_ends_no_worker(replay, ring, journal, redis):
 
 
 def test_a_range_of_tokens_that_times_out_gets_no_object_blamed(replay, ring, journal, redis):
-    before, during = directories(300, 8), directories(400, 24)
+    before, during = directories(300, 8), directories(400, 60)
     with one_replica(ring):
-        worker = follower(replay, ring, journal, redis, before, **HASTY)
+        worker = follower(replay, ring, journal, redis, before, batch_size=1, **HASTY)
 
         with away(ring, "stall", RING[2]):
-            journal.publish(during)
-            worker.wait_for_output("outage: still waiting")
+            # Two thirds of these succeed, between the failures of the others.
+            for message in during:
+                journal.publish([message])
+                time.sleep(0.3)
+            worker.wait_for_output("outage: waiting for the storage")
             assert redis.records() == []
 
         worker.wait_until(lambda: journal.lag() == 0, "the objects")

@@ -115,13 +115,8 @@ def test_nothing_is_stored_until_it_is_acknowledged(replay, journal, postgresql,
     postgresql.assert_lacks([origin])
 
 
-@pytest.mark.parametrize("sink", ["kafka", "stream"])
-def test_a_read_only_database_makes_nothing_be_published_twice(
-    replay, journal, postgresql, job, tmp_path, sink
-):
-    messages, path = list(generate(300, seed=51)), tmp_path / "output.msgpack"
-    journal.create()
-    block = writer(journal) if sink == "kafka" else {"cls": "stream", "output_stream": str(path)}
+def run_through_an_outage(replay, postgresql, config):
+    """The database is read-only for the first dozen writes."""
     postgresql.query(
         "CREATE TABLE failing AS SELECT; CREATE SEQUENCE attempts;"
         "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"
@@ -132,13 +127,43 @@ def test_a_read_only_database_makes_nothing_be_published_twice(
         postgresql.query(
             f"CREATE TRIGGER refuse BEFORE INSERT ON {table} FOR EACH ROW EXECUTE FUNCTION refuse()"
         )
-    config = job(postgresql.config(journal_writer=block), messages)
-    config["journal_client"]["batch_size"] = 20
-
     worker = replay.start(config)
     worker.wait_until(lambda: postgresql.query("SELECT last_value FROM attempts")[0][0] > 12, "some retries")
     postgresql.query("DELETE FROM failing")
     worker.wait()
+
+
+def test_a_blocked_origin_is_logged_once_through_an_outage(replay, own, servers, postgresql, job):
+    block_list, (blocked, *others) = own(Postgresql(servers, references=False)), origins(40)
+    block_list.query(
+        "CREATE TYPE blocked_state AS ENUM ('blocked');"
+        "CREATE TABLE blocked_origin_log (url text, url_match text, request uuid, state blocked_state);"
+        "CREATE TABLE blocked_origin (url_match text, request uuid, state blocked_state)"
+    )
+    url = blocked.fields()["url"]
+    block_list.query("INSERT INTO blocked_origin VALUES (%s, gen_random_uuid(), 'blocked')", url)
+    config = job(
+        pipeline({"cls": "blocking", "db": block_list.uri()}, postgresql.config()), [blocked, *others]
+    )
+    config["journal_client"]["batch_size"] = 10
+
+    run_through_an_outage(replay, postgresql, config)
+
+    postgresql.assert_holds(others)
+    assert block_list.query("SELECT url FROM blocked_origin_log") == [(url,)]
+
+
+@pytest.mark.parametrize("sink", ["kafka", "stream"])
+def test_a_read_only_database_makes_nothing_be_published_twice(
+    replay, journal, postgresql, job, tmp_path, sink
+):
+    messages, path = list(generate(300, seed=51)), tmp_path / "output.msgpack"
+    journal.create()
+    block = writer(journal) if sink == "kafka" else {"cls": "stream", "output_stream": str(path)}
+    config = job(postgresql.config(journal_writer=block), messages)
+    config["journal_client"]["batch_size"] = 20
+
+    run_through_an_outage(replay, postgresql, config)
 
     postgresql.assert_holds(messages)
     values = (
