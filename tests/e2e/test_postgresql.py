@@ -210,6 +210,18 @@ def test_a_failover_is_an_outage_and_lost_commits_are_not_relied_on(
     assert redis.records() == []
 
 
+@pytest.mark.parametrize("sslmode", ["disable", "require"])
+def test_a_direct_connection_is_not_taken_for_a_poolers(sslmode, postgresql, replay, config):
+    postgresql.query("""
+        CREATE FUNCTION kept() RETURNS bigint AS 'SELECT count(*) FROM pg_prepared_statements' LANGUAGE sql;
+        ALTER TABLE origin ADD kept bigint DEFAULT kept()""")
+    storage = postgresql.config(db=f"{postgresql.uri()}?sslmode={sslmode}", max_pool_conns=1)
+
+    replay.run(config(storage, [Origin(url="https://example.org/")]))
+
+    assert postgresql.query("SELECT kept > 0 FROM origin") == [(True,)]
+
+
 def test_query_options_apply_to_their_method_alone(postgresql, replay, config):
     for table in ("content", "directory"):
         postgresql.query(f"ALTER TABLE {table} ADD timeout text DEFAULT current_setting('statement_timeout')")

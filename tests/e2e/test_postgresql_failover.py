@@ -9,6 +9,7 @@ from contextlib import suppress
 import psycopg
 import pytest
 
+from harness import HOST
 from harness.clusters import PostgresqlPair
 from harness.feed import Feed
 from harness.generator import generate
@@ -44,6 +45,14 @@ def directory(files, directories=()):
 def tell_pooler(pair, command):
     with psycopg.connect(pair.uri(pair.pooler_port, "pgbouncer"), autocommit=True) as console:
         psycopg.ClientCursor(console).execute(command)
+
+
+def point(pair, port):
+    """Makes the pooler's database `moving` stand for that of `pair`, on the server at `port`."""
+    settings = pair.servers.folder / "pgbouncer/pgbouncer.ini"
+    header, *lines = [line for line in settings.read_text().splitlines() if not line.startswith("moving")]
+    settings.write_text("\n".join([header, f"moving = host={HOST} port={port} dbname={pair.name}", *lines]))
+    tell_pooler(pair, "RELOAD")
 
 
 def configure(pair, name, value):
@@ -121,21 +130,14 @@ def test_ids_that_went_to_other_rows_are_not_used(loss, pair, replay, job):
 
 def test_no_id_crosses_between_databases_that_take_turns(pair, own, replay):
     other = own(PostgresqlPair(pair.servers))
-    settings = pair.servers.folder / "pgbouncer/pgbouncer.ini"
-    original = settings.read_text()
     directories = [directory(f"f{number + step}" for step in range(40)) for number in range(0, 3000, 10)]
 
-    def point_at(database):
-        line = f"either = host=127.0.0.1 port={database.port} dbname={database.name}"
-        settings.write_text(original.replace("[databases]", f"[databases]\n{line}"))
-        tell_pooler(pair, "RELOAD")
-
-    point_at(pair)
-    with Feed(replay, pair.config(db=pair.uri(pair.pooler_port, "either")), batch_size=2) as feed:
+    point(pair, pair.port)
+    with Feed(replay, pair.config(db=pair.uri(pair.pooler_port, "moving")), batch_size=2) as feed:
         for turn, start in enumerate(range(0, len(directories), 20)):
             database = (pair, other)[turn % 2]
             before = database.count("directory")
-            point_at(database)
+            point(database, database.port)
             feed.send(directories[start : start + 20])
             wait_until(lambda: database.count("directory") > before, "a write", interval=0.005)  # noqa: B023
 
@@ -154,13 +156,39 @@ def test_workers_share_a_pooler_and_leave_nothing_in_its_sessions(pair, replay, 
 
     for worker in [replay.start(config) for _ in range(3)]:
         worker.wait()
-        assert "WARN" not in worker.stderr.replace("WARN", "", 1), worker.stderr  # one is of `error_reporter`
+        assert "SQLSTATE" not in worker.stderr
 
     pair.assert_holds(MESSAGES)
     assert ("COPY",) in pair.query("SELECT DISTINCT written_by FROM directory")
     with psycopg.connect(pair.uri(pair.pooler_port), autocommit=True) as next_client:
         left = "SELECT count(*), current_setting('lock_timeout') FROM pg_prepared_statements"
         assert next_client.execute(left).fetchall() == [(0, "0")]
+
+
+def test_statements_that_another_client_left_are_avoided(pair, replay, job):
+    sent = [directory(map(str, range(3000)))]
+    with psycopg.connect(pair.uri(pair.pooler_port), autocommit=True) as other:
+        other.execute("".join(f"PREPARE s{number} AS SELECT;" for number in range(4)))
+
+    replay.run(job(pair.config(max_pool_conns=1), sent))
+
+    pair.assert_holds(sent)
+
+
+def test_a_pooler_that_points_at_a_standby_is_waited_out(pair, redis, replay):
+    first, second = directory(["a"]), directory(["a", "b"])
+    pair.wait_for_standby()
+    point(pair, pair.port)
+    with Feed(replay, pair.config(db=pair.uri(pair.pooler_port, "moving")), **redis.reporter()) as feed:
+        feed.send([first])
+        feed.worker.wait_until(lambda: pair.count("directory"), "the first directory")
+        point(pair, pair.servers.port(pair.standby))
+        feed.send([second])
+        feed.worker.wait_for_output("read-only")
+        point(pair, pair.port)
+
+    pair.assert_holds([first, second])
+    assert redis.records() == []
 
 
 def test_upkeep_of_the_pooler_and_its_server_is_waited_out(pair, redis, replay):

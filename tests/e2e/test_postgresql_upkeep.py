@@ -1,5 +1,8 @@
 """What an administrator does to a database while workers write, and what its past has left in it."""
 
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
 import pytest
 from swh.model.model import Origin
 from test_postgresql import waiting_for_locks, wide_directory
@@ -7,6 +10,7 @@ from test_postgresql import waiting_for_locks, wide_directory
 from harness.feed import Feed
 from harness.generator import generate
 from harness.messages import Message, of_type
+from harness.waiting import wait_until
 
 MESSAGES = list(generate(300))
 
@@ -44,21 +48,48 @@ def test_a_deleted_source_of_metadata_is_added_again(table, postgresql, replay):
     postgresql.assert_holds([second])
 
 
-def test_workers_that_share_entries_outlast_rebuilt_tables_and_indexes(postgresql, redis, replay, job):
-    directories = [wide_directory(b"%020d" % number) for number in range(400)]
-    config = job(postgresql.config(), directories, privileged=False, replayer=redis.reporter())
-    config["journal_client"]["batch_size"] = 2
-    workers = [replay.start(config) for _ in range(3)]
-    workers[0].wait_until(lambda: postgresql.count("directory"), "the first write")
+def test_workers_that_share_entries_outlast_reindexing(postgresql, redis, replay):
+    files = [{"name": b"%d" % number, "type": "file", "perms": 0o100644} for number in range(25)]
+    directories = [
+        Message.from_fields("directory", {"entries": [file | {"target": b"%020d" % n} for file in files]})
+        for n in range(300)
+    ]
+    unfinished = "SELECT FROM pg_index WHERE indisready AND NOT indisvalid"
+    # An old snapshot keeps the rebuild in the phase in which writers must fill both indexes.
+    with ThreadPoolExecutor() as threads, postgresql.connect() as reader:
+        reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        reindexing = threads.submit(postgresql.query, "REINDEX TABLE CONCURRENTLY directory_entry_file")
+        wait_until(lambda: len(postgresql.query(unfinished)) >= 2, "the new indexes to take writes")
+        with ExitStack() as running:
+            feeds = [
+                running.enter_context(Feed(replay, postgresql.config(), 20, **redis.reporter()))
+                for _ in "abc"
+            ]
+            for directory in directories:
+                for feed in feeds:
+                    feed.send([directory])
+    reindexing.result()
 
-    postgresql.query("VACUUM FULL directory_entry_file")
-    postgresql.query("ALTER TABLE directory ADD remark text")
-    while any(worker.running for worker in workers):
-        postgresql.query("REINDEX TABLE CONCURRENTLY directory_entry_file")
-
-    assert [worker.wait() for worker in workers] == [0, 0, 0]
     postgresql.assert_holds(directories)
     assert redis.records() == []
+
+
+def test_a_running_worker_outlasts_changes_to_its_tables(postgresql, replay):
+    changes = [
+        "VACUUM FULL directory_entry_file",
+        "ALTER TABLE directory ADD remark text",
+        "ALTER TABLE dbversion ADD remark text",
+    ]
+    directories = [wide_directory(b"%020d" % number) for number in range(len(changes) + 1)]
+    with Feed(replay, postgresql.config(max_pool_conns=1)) as feed:
+        for stored, change in enumerate(changes, 1):
+            feed.send(directories[:stored])
+            feed.worker.wait_until(lambda: postgresql.count("directory") == stored, "a write")  # noqa: B023
+            postgresql.query(change)
+        feed.send(directories)
+
+    postgresql.assert_holds(directories)
+    assert "SQLSTATE" not in feed.worker.stderr
 
 
 def test_a_conflict_that_on_conflict_misses_is_tried_again(postgresql, replay, job):
