@@ -4,6 +4,9 @@ from contextlib import suppress
 from typing import Any
 
 import psycopg
+from cassandra import ConsistencyLevel, DriverException
+from cassandra.cluster import NoHostAvailable
+from cassandra.query import SimpleStatement
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
@@ -53,6 +56,20 @@ class CassandraRing(Cassandra):
 
     def config(self, port: int | None = None, **settings: Any) -> Config:
         return super().config(port, **{"consistency_level": self.consistency} | settings)
+
+    def wait_until_whole(self) -> None:
+        """Until each node sees every other, so that any node may go."""
+
+        def is_whole() -> bool:
+            question = SimpleStatement(
+                f"SELECT * FROM {self.keyspace}.migration", consistency_level=ConsistencyLevel.ALL
+            )
+            session = self._runner._session
+            with suppress(DriverException, NoHostAvailable):
+                return all(session.execute(question, host=it) for it in session.cluster.metadata.all_hosts())
+            return False
+
+        wait_until(is_whole, "every node to answer", interval=0.5)
 
     def _create_keyspace(self) -> None:
         self.query(

@@ -2,10 +2,17 @@
 
 import uuid
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any, Self
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka import (
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
 
 from . import Config
@@ -51,6 +58,8 @@ class Journal:
         self._producer_settings = self._client_settings | defaults | producer
         self._producer = Producer(self._producer_settings)
         self._created: set[str] = set()
+        self.acknowledged: Offsets = {}
+        """Where what `publish` sent ends."""
 
     def client(self, **settings: Any) -> Config:
         """A `journal_client` block that checks ids and stops at the end. A None removes its key."""
@@ -108,9 +117,11 @@ class Journal:
         """Returns once all are acknowledged. Without `partition`, each message's key decides."""
         errors: list[KafkaError] = []
 
-        def note(error: KafkaError | None, _: object) -> None:
+        def note(error: KafkaError | None, sent: Any) -> None:
             if error:
                 errors.append(error)
+            else:
+                self.acknowledged[sent.topic(), sent.partition()] = sent.offset() + 1
 
         for message in map(as_message, items):
             topic = self.topic(message.object_type, privileged)
@@ -150,6 +161,15 @@ class Journal:
         wanted = {partition: OffsetSpec.latest() for partition in self._partitions()}
         answers = self.admin.list_offsets(wanted, request_timeout=DEADLINE) if wanted else {}
         return {(at.topic, at.partition): answer.result().offset for at, answer in answers.items()}
+
+    def read(self) -> list[Message]:
+        """All that the topics hold, which have no gaps."""
+        ends = {at: end for at, end in self.ends().items() if end}
+        settings = self._client_settings | {"group.id": "unused", "enable.auto.commit": False}
+        with closing(Consumer(settings)) as consumer:
+            consumer.assign([TopicPartition(*at, 0) for at in ends])
+            records = consumer.consume(sum(ends.values()), DEADLINE)
+        return [Message(str(it.topic()).rpartition(".")[2], it.value(), it.key()) for it in records]
 
     def committed(self, group: str | None = None) -> Offsets:
         """Partitions with no commit are left out."""

@@ -22,6 +22,8 @@ class Fault:
     kind: str
     begin: Callable[[], object]
     end: Callable[[], object]
+    lasts: bool = False
+    """It ends only once the workers have shown that they go on in spite of it."""
 
     def __str__(self) -> str:
         return f"{self.target} {self.kind}"

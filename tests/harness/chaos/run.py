@@ -3,6 +3,7 @@
 import random
 import time
 from collections import Counter
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -13,12 +14,13 @@ from ..failures import Redis
 from ..journal import Journal
 from ..process import Process
 from ..servers import Servers
-from ..storages import Cassandra, Postgresql, Remote, Storage
+from ..waiting import wait_until
 from ..workers import Workers, pipeline, tenacious
-from .faults import Fault, Seat, process_faults, schedule, service_faults, worker_faults
+from .faults import Fault, Seat, process_faults, schedule, worker_faults
 from .load import Load
+from .site import PARTITIONS, Site, on_clusters, on_single_nodes
+from .verdict import false_alarms, unpublished, wrong_records
 
-WORKERS = 3
 BURST = 120
 """Messages sent just before each fault, so that it meets writes in flight."""
 FAULT_SECONDS = (0.5, 1, 2, 3, 8)
@@ -31,31 +33,41 @@ class Outcome:
     faults: Counter[str]
     good: int
     bad: int
+    published: int
     violations: list[str]
 
 
-def run(kind: str, servers: Servers, workers: Workers, count: int | None, seed: int) -> Outcome:
+def run(
+    kind: str,
+    servers: Servers,
+    workers: Workers,
+    count: int | None,
+    seed: int,
+    clusters: bool = False,
+    only: Collection[str] = (),
+) -> Outcome:
     """Causes `count` faults, or each one once. A worker that ends by itself is an `AssertionError`."""
     chance = random.Random(f"{kind} {seed}")
     with ExitStack() as cleanup:
-        servers.up("kafka", "cassandra" if kind == "cassandra" else "postgres")
-        storage = _storage(kind, servers, cleanup)
-        redis = cleanup.enter_context(Redis("--appendfsync", "always"))
-        journal = cleanup.enter_context(Journal(servers, partitions=WORKERS))
+        site = (
+            on_clusters(kind, servers, cleanup, chance)
+            if clusters
+            else on_single_nodes(kind, servers, cleanup)
+        )
+        journal, redis = site.journal, cleanup.enter_context(Redis("--appendfsync", "always"))
         journal.create()
-        config = _config(storage, journal, redis, chance.choice(["range", "cooperative-sticky"]))
-        seats = [Seat(partial(_start, workers, config)) for _ in range(WORKERS)]
-        seats[0].process.wait_until(lambda: len(journal.members()) == WORKERS, "every member")
+        config = _config(site, redis, chance.choice(["range", "cooperative-sticky"]))
+        seats = [Seat(partial(_start, workers, config)) for _ in range(PARTITIONS)]
+        seats[0].process.wait_until(lambda: len(journal.members()) == len(seats), "every member")
 
         faults = [fault for at, seat in enumerate(seats) for fault in worker_faults(f"worker {at + 1}", seat)]
-        faults += service_faults("kafka", servers) + service_faults(storage.server, servers)
-        faults += process_faults("redis", redis)
-        faults += process_faults("rpc", storage) if isinstance(storage, Remote) else []
+        faults += site.faults + process_faults("redis", redis)
+        faults = [fault for fault in faults if not only or str(fault) in only]
         caused: Counter[str] = Counter()
         with Load(journal, seed) as load:
             for together in schedule(faults, count or len(faults), chance):
                 load.publish(BURST)
-                _suffer(together, chance)
+                _suffer(together, chance, partial(_see_progress, load, journal, seats))
                 caused.update(f"{fault.target.split()[0]} {fault.kind}" for fault in together)
                 _assert_running(seats)
 
@@ -63,28 +75,30 @@ def run(kind: str, servers: Servers, workers: Workers, count: int | None, seed: 
         _assert_running(seats)
         for seat in seats:
             seat.process.stop()
-        violations = storage.differences(load.good) + _wrong_records(load, redis) + steps_back(journal)
-        return Outcome(caused, len(load.good), len(load.bad), violations)
+        violations = site.storage.differences(load.good) + wrong_records(load, redis) + steps_back(journal)
+        violations += false_alarms(workers.started)
+        published = site.output.read() if site.output else []
+        violations += unpublished(load, published) if site.output else []
+        return Outcome(caused, len(load.good), len(load.bad), len(published), violations)
 
 
-def _storage(kind: str, servers: Servers, cleanup: ExitStack) -> Storage:
-    """Without references, the reference first connects when the faults are over."""
-    if kind == "cassandra":
-        return cleanup.enter_context(Cassandra(servers, references=False))
-    database = cleanup.enter_context(Postgresql(servers, references=False))
-    return cleanup.enter_context(Remote(database)) if kind == "remote" else database
-
-
-def _config(storage: Storage, journal: Journal, redis: Redis, strategy: str) -> Config:
+def _config(site: Site, redis: Redis, strategy: str) -> Config:
     """With `filter`, an object that was left half written but looks whole is never mended."""
     print(f"assignment strategy {strategy}", flush=True)
-    client = journal.client(on_eof=None, batch_size=20) | {
+    client = site.journal.client(on_eof=None, batch_size=20) | {
         "partition.assignment.strategy": strategy,
         "session.timeout.ms": 6000,
         "heartbeat.interval.ms": 500,
     }
+    backend = site.storage.config()
+    if site.output:
+        backend["journal_writer"] = {
+            "cls": "kafka",
+            "brokers": client["brokers"],
+            "prefix": site.output.prefix,
+        }
     return {
-        "storage": pipeline("buffer", "filter", tenacious(10_000), storage.config()),
+        "storage": pipeline("buffer", "filter", tenacious(10_000), backend),
         "journal_client": client,
         "replayer": redis.reporter() | {"write_timeout": 6},
     }
@@ -96,26 +110,36 @@ def _start(workers: Workers, config: Config) -> Process:
     return worker
 
 
-def _suffer(faults: list[Fault], chance: random.Random) -> None:
+def _suffer(faults: list[Fault], chance: random.Random, see_progress: Callable[[], None]) -> None:
     lead, seconds, rest = chance.uniform(0, 0.15), chance.choice(FAULT_SECONDS), chance.uniform(0.5, 2)
     print(f"{time.strftime('%T')} {' and '.join(map(str, faults))} for {seconds} s", flush=True)
     time.sleep(lead)
-    with ExitStack() as ends:
-        for fault in faults:
-            fault.begin()
-            ends.callback(fault.end)
-        time.sleep(seconds)
+    with ExitStack() as lasting:
+        with ExitStack() as brief:
+            for fault in faults:
+                fault.begin()
+                (lasting if fault.lasts else brief).callback(fault.end)
+            time.sleep(seconds)
+        if any(fault.lasts for fault in faults):
+            see_progress()
     time.sleep(rest)
+
+
+def _see_progress(load: Load, journal: Journal, seats: list[Seat]) -> None:
+    """Waits until messages that are published only now are committed."""
+    started = time.monotonic()
+    load.publish(BURST)
+    goal = dict(journal.acknowledged)
+
+    def is_reached() -> bool:
+        _assert_running(seats)
+        committed = journal.committed()
+        return all(committed.get(at, 0) >= end for at, end in goal.items())
+
+    wait_until(is_reached, "the workers to go on without the node", CATCH_UP_SECONDS, interval=0.5)
+    print(f"{time.strftime('%T')}   caught up without it in {time.monotonic() - started:.0f} s", flush=True)
 
 
 def _assert_running(seats: list[Seat]) -> None:
     for seat in seats:
         assert seat.process.running, f"a worker ended by itself:\n{seat.process.output[-4000:]}"
-
-
-def _wrong_records(load: Load, redis: Redis) -> list[str]:
-    records = {(record.object_type, record.value): record for record in redis.records()}
-    bad = {(message.object_type, message.value) for message in load.bad}
-    return [f"not recorded: {message!r:.200}" for message in bad if message not in records] + [
-        f"wrongly recorded: {record.explanation}" for message, record in records.items() if message not in bad
-    ]
