@@ -7,9 +7,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use fastrand::Rng;
+use replay_model::ObjectType;
 use tokio::time::{Instant, sleep_until};
 
-use super::world::{Nature, Shared, World, span};
+use super::world::{Lie, Nature, Shared, VisitOrder, World, span};
 use crate::engine::Engine;
 use crate::journal::{Event, Item, Journal, Lease, Log, Message, Request, Start};
 
@@ -40,6 +41,7 @@ struct Held {
 
 impl ScriptedJournal {
     pub(super) fn new(world: Shared, engine: &Engine) -> Self {
+        world.lock().visit_order = VisitOrder::default();
         Self {
             world,
             held: BTreeMap::new(),
@@ -63,7 +65,7 @@ impl ScriptedJournal {
         match rng.u8(..12) {
             _ if self.revoking.is_some() => None,
             _ if world.is_over() => Some(Event::Ended(Ok(()))),
-            0 if is_rough && !self.held.is_empty() => Some(self.revoke(&mut rng)),
+            0 if is_rough && !self.held.is_empty() => Some(self.revoke(world, &mut rng)),
             roll if !unassigned.is_empty() && (roll < 8 || !is_rough) => {
                 Some(self.assign(world, &unassigned, &mut rng))
             }
@@ -92,10 +94,11 @@ impl ScriptedJournal {
         Event::Assigned(starts.collect())
     }
 
-    fn revoke(&mut self, rng: &mut Rng) -> Event {
+    fn revoke(&mut self, world: &mut World, rng: &mut Rng) -> Event {
         let (is_eager, lost) = (rng.bool(), rng.u8(..3) == 0);
         let mut revoked: Vec<_> = self.held.iter_mut().filter(|_| is_eager || rng.bool()).collect();
         revoked.iter_mut().filter(|_| lost).for_each(|(_, held)| (held.is_lost, held.unsent_commit) = (true, None));
+        revoked.iter().for_each(|(log, _)| world.visit_order.revoked(**log));
         self.revoking = Some(revoked.iter().map(|(log, _)| **log).collect());
         Event::Revoked { leases: revoked.iter().map(|(_, held)| held.lease.clone()).collect(), lost }
     }
@@ -105,8 +108,8 @@ impl ScriptedJournal {
         let mut items = Vec::new();
         for _ in 0..rng.usize(1..=LARGEST_CHUNK) {
             let unread = self.held.iter_mut().filter(|(log, held)| held.position < world.logs[**log].end);
-            let Some((log, held)) = rng.choice(unread.collect::<Vec<_>>()) else { break };
-            let (log, lease) = (&world.logs[*log], held.lease.clone());
+            let Some((index, held)) = rng.choice(unread.collect::<Vec<_>>()) else { break };
+            let (log, lease) = (&world.logs[*index], held.lease.clone());
             let Some((offset, nature, value)) = log.messages.iter().find(|message| message.0 >= held.position) else {
                 held.position = log.end;
                 items.push(Item::Gap { lease, until: log.end });
@@ -117,8 +120,14 @@ impl ScriptedJournal {
             let buffer: Arc<[u8]> = value.as_slice().into();
             let value = (*nature != Nature::Tombstone).then(|| Bytes::from_owner(buffer.clone()));
             let message = Message { lease, offset: *offset, object_type: log.object_type, value };
+            if message.value.is_some() {
+                world.visit_order.delivered(log.object_type, (*index, *offset));
+            }
             self.handed_over.push((Arc::downgrade(&buffer), message.weight()));
             items.push(Item::Message(message));
+        }
+        if world.lie == Some(Lie::StatusesOvertakeVisits) {
+            items.sort_by_key(|it| !matches!(it, Item::Message(it) if it.object_type == ObjectType::OriginVisitStatus));
         }
         self.wanted = items.is_empty();
         (!items.is_empty()).then_some(Event::Items(items))

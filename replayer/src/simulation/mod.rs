@@ -115,6 +115,7 @@ fn a_server_that_lies_is_caught_in_the_same_way_each_time() {
         (Lie::StorageDropsWrites, "neither stored nor recorded"),
         (Lie::ReporterDropsRecords, "neither stored nor recorded"),
         (Lie::OutagesAreRefusals, "a good object was recorded"),
+        (Lie::StatusesOvertakeVisits, "is written before the visit"),
     ] {
         let (seed, broken) = (0..200).find_map(|seed| Some((seed, simulate(seed, Some(lie)).err()?))).unwrap();
         assert!(broken.contains(invariant), "{broken}");

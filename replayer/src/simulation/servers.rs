@@ -17,6 +17,7 @@ impl Storage for ScriptedStorage {
     async fn add(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
         let (mut rng, is_rough) = self.0.lock().dice();
         let places: Vec<Place> = batch.iter().map(|entry| place_of(entry)).collect();
+        places.iter().for_each(|place| self.0.lock().judge_write(*place));
         let holds = |nature| places.iter().any(|place| self.0.lock().nature(*place) == nature);
         let (outage, outage_kind) = self.0.lock().outage.clone();
         let lie = self.0.lock().lie;

@@ -1,6 +1,6 @@
 //! What outlives a worker: the logs, the commits, what is stored and recorded, and the invariants over them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -32,6 +32,7 @@ pub(super) enum Lie {
     StorageDropsWrites,
     ReporterDropsRecords,
     OutagesAreRefusals,
+    StatusesOvertakeVisits,
 }
 
 pub(super) struct Log {
@@ -51,7 +52,30 @@ pub(super) struct World {
     pub lie: Option<Lie>,
     /// Stored or recorded.
     pub safe: BTreeSet<Place>,
+    pub visit_order: VisitOrder,
     violation: Option<String>,
+}
+
+/// The visits that this worker was given before each status, which may need one of them for its type.
+#[derive(Default)]
+pub(super) struct VisitOrder {
+    visits: BTreeSet<Place>,
+    before_status: BTreeMap<Place, BTreeSet<Place>>,
+}
+
+impl VisitOrder {
+    pub(super) fn delivered(&mut self, object_type: ObjectType, place: Place) {
+        match object_type {
+            ObjectType::OriginVisit => drop(self.visits.insert(place)),
+            ObjectType::OriginVisitStatus => drop(self.before_status.entry(place).or_insert(self.visits.clone())),
+            _ => {}
+        }
+    }
+
+    /// Its visits are now another worker's.
+    pub(super) fn revoked(&mut self, log: usize) {
+        self.before_status.values_mut().chain([&mut self.visits]).for_each(|visits| visits.retain(|it| it.0 != log));
+    }
 }
 
 #[derive(Clone)]
@@ -66,8 +90,8 @@ impl Shared {
         let outage = outage_start..outage_start + faults_last.mul_f64(rng.f64() * f64::from(rng.u8(..2)));
         let outage = (outage, if rng.bool() { ErrorKind::Outage } else { ErrorKind::Suspect });
         let logs = (0..rng.usize(1..=4)).map(|index| log(index, &mut rng)).collect();
-        let (faults_end, safe) = (started + faults_last, BTreeSet::new());
-        Self(Arc::new(Mutex::new(World { rng, started, logs, faults_end, outage, lie, safe, violation: None })))
+        let (faults_end, (safe, visit_order, violation)) = (started + faults_last, Default::default());
+        Self(Arc::new(Mutex::new(World { rng, started, logs, faults_end, outage, lie, safe, visit_order, violation })))
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, World> {
@@ -98,6 +122,13 @@ impl World {
         }
         if offset < self.logs[log].committed {
             self.violate(format!("log {log}: the commit goes back to {offset}"));
+        }
+    }
+
+    pub(super) fn judge_write(&mut self, place: Place) {
+        let earlier_visits = self.visit_order.before_status.get(&place);
+        if let Some(visit) = earlier_visits.and_then(|visits| visits.difference(&self.safe).next()) {
+            self.violate(format!("the status {place:?} is written before the visit {visit:?}"));
         }
     }
 
