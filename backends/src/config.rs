@@ -168,6 +168,14 @@ impl StorageConfig {
         self.layers.iter().rev().try_fold(self.backend.open()?, |inner, layer| layer.wrap(inner))
     }
 
+    /// The backend alone, to ask what is [missing](Storage::missing). It creates nothing, not even a file.
+    pub fn open_for_lookups(&self) -> Result<Arc<dyn Storage>, Error> {
+        match &self.backend {
+            Backend::Sqlite(config) if config.is_new() => Ok(Arc::new(noop::Noop)),
+            backend => backend.open(),
+        }
+    }
+
     /// A named trial for each step that has a server or a file, so that one's failure hides no other's.
     pub fn trials(&self) -> Vec<(&'static str, Trial<'_>)> {
         let records_references = self.layers.iter().any(|layer| matches!(layer, Layer::RecordReferences));

@@ -8,6 +8,7 @@ mod exit;
 mod failures;
 mod journal;
 mod kafka;
+mod loss;
 mod mirror;
 mod pipeline;
 mod schemas;

@@ -7,6 +7,7 @@ mod errors;
 mod job;
 mod journal_group;
 mod json_list;
+mod loss_check;
 mod mirror;
 mod offsets;
 mod publish;

@@ -5,16 +5,18 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use replay_backends::{Access, Error, ErrorKind, Persistent, Storage, StorageConfig};
 use tokio::sync::watch;
 
-use super::blocking;
+use super::{blocking, loss_check};
 use crate::cli::{CheckConfig, Common};
 use crate::config::{JournalConfig, JournalSource, KafkaConfig, ReplayerConfig};
 use crate::engine::{Ending, Engine, RateLimit};
 use crate::failures::{Recorder, Redis, Reporter};
 use crate::journal::kafka::{KafkaJournal, Wanted};
 use crate::journal::{Journal, stream};
+use crate::loss::Watch;
 use crate::pipeline::{Judge, KnownMismatches, Writer};
 use crate::signals;
 use crate::telemetry::{self, Reporting, Statsd, Tally, Vocabulary};
@@ -50,12 +52,23 @@ pub(super) async fn run(
         tally: tally.clone(),
     };
     tracing::info!("writing to {}", storage_config.describe().join(" > "));
-    let storage = Arc::new(Persistent::new(storage_config.open()?, replayer.deadlines, tally.outages.clone()));
+    let layers = storage_config.open()?;
+    let losses = match &journal_config.source {
+        JournalSource::Kafka(kafka) if storage_config.is_durable() && !replayer.loss_check_interval.is_zero() => {
+            let check = loss_check::on(layers.clone(), judge.clone(), kafka, &replayer);
+            let wanted = Wanted::new(&journal_config, kafka, &replayer.copies);
+            Some(Watch::new(check, kafka.group_id.clone(), wanted, tally.outages.clone()))
+        }
+        _ => None,
+    };
+    let storage = Arc::new(Persistent::new(layers, replayer.deadlines, tally.outages.clone()));
     let opening = async {
         let checked = check_storage(&*storage, &storage_config, check);
         let ((), reporter) = tokio::try_join!(checked, reporter(&replayer))?;
         // Only now: a worker that cannot write must not take partitions from those that can.
-        anyhow::Ok((reporter, open_journal(journal_config, &replayer, wait_for_topics, &tally, &statsd).await?))
+        let journal = open_journal(journal_config, &replayer, wait_for_topics, &tally, &statsd, losses.as_deref());
+        let first_check = async { Ok(OptionFuture::from(losses.as_ref().map(Watch::at_start)).await) };
+        anyhow::Ok((reporter, tokio::try_join!(journal, first_check)?.0))
     };
     let Some((reporter, mut journal)) = stop.run_until_cancelled(opening).await.transpose()? else { return Ok(()) };
 
@@ -63,7 +76,13 @@ pub(super) async fn run(
     let writer = Writer::new(judge, storage, recorder, storage_config.tenacity, tally.clone(), statsd.clone());
     telemetry::ready();
     statsd.started();
-    let ending = engine.run(&mut *journal, Arc::new(writer)).await;
+    let ending = match losses {
+        Some(losses) => {
+            let writer = Arc::new(writer.sampling(losses.samples.clone()));
+            losses.during(engine.run(&mut *journal, writer), replayer.loss_check_interval).await
+        }
+        None => engine.run(&mut *journal, Arc::new(writer)).await,
+    };
     statsd.stopped();
     drop(reporting);
 
@@ -125,6 +144,7 @@ async fn open_journal(
     wait_for_topics: bool,
     tally: &Arc<Tally>,
     statsd: &Arc<Statsd>,
+    losses: Option<&Watch>,
 ) -> anyhow::Result<Box<dyn Journal>> {
     match &config.source {
         JournalSource::Stream(path) => Ok(Box::new(stream::open(path, &config.object_types)?)),
@@ -133,7 +153,9 @@ async fn open_journal(
             let kafka = KafkaConfig { storm: replayer.storm.clone(), ..kafka.clone() };
             let (memory_limit, tally, statsd) = (replayer.memory_limit, tally.clone(), statsd.clone());
             let open = move || KafkaJournal::open(kafka, &wanted, wait_for_topics, memory_limit, tally, statsd);
-            Ok(Box::new(blocking(open).await?))
+            let journal = blocking(open).await?;
+            losses.inspect(|losses| journal.note(losses.last_check.subscribe()));
+            Ok(Box::new(journal))
         }
     }
 }

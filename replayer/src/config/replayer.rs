@@ -2,6 +2,7 @@
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroU32;
+use std::time::Duration;
 
 use replay_backends::settings::{ByteSize, ConfigError, FromSetting, Node, Section, Setting};
 use replay_backends::{Deadlines, StorageConfig};
@@ -21,6 +22,8 @@ pub(crate) struct ReplayerConfig {
     pub deadlines: Deadlines,
     pub rate_limit: RateLimit,
     pub http: Option<SocketAddr>,
+    /// Zero for a worker that never checks.
+    pub loss_check_interval: Duration,
     /// Never empty.
     pub copies: Vec<Affixes>,
     pub storm: Option<Spout>,
@@ -43,6 +46,7 @@ impl Default for ReplayerConfig {
             deadlines: Deadlines::default(),
             rate_limit: RateLimit::default(),
             http: None,
+            loss_check_interval: Duration::from_secs(300),
             copies: vec![Affixes::default()],
             storm: None,
         }
@@ -69,6 +73,7 @@ impl ReplayerConfig {
             },
             rate_limit: keys.or_default("rate_limit")?,
             http: keys.optional::<Setting>("http")?.as_ref().map(listen_address).transpose()?,
+            loss_check_interval: keys.optional("loss_check_interval")?.unwrap_or(defaults.loss_check_interval),
             copies: keys.optional("copies")?.unwrap_or(defaults.copies),
             storm: keys.optional("storm")?,
         };

@@ -22,6 +22,7 @@ use crate::journal::{Journal, Message};
 use crate::telemetry::Tally;
 
 pub(crate) use brake::{Brake, RateLimit};
+pub(crate) use run::DEFAULT_BATCH_SIZE;
 
 /// What is done with the messages. Calls run concurrently, and may be dropped at any point.
 #[async_trait]

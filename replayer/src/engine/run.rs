@@ -17,7 +17,7 @@ use super::ledger::Ledger;
 use super::{Batch, Ending, Engine, Handler};
 use crate::journal::{Event, Item, Journal, LeaseId, Request};
 
-const DEFAULT_BATCH_SIZE: usize = 2000;
+pub(crate) const DEFAULT_BATCH_SIZE: usize = 2000;
 const LARGEST_BATCH_BYTES: usize = 4 << 20;
 
 /// How long writes in flight may hold up a revoke or a stop.

@@ -5,15 +5,16 @@ pub(crate) mod kafka;
 pub(crate) mod stream;
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use replay_backends::Error;
 use replay_model::ObjectType;
 
-use crate::kafka::Partition;
+use crate::kafka::{Coverage, Partition};
+use crate::lock;
 
 pub(crate) use feed::Feed;
 
@@ -98,6 +99,13 @@ impl Message {
         self.value.as_ref().map_or(0, Bytes::len) + MESSAGE_OVERHEAD
     }
 
+    /// Has its commit say so, lest its absence be taken for a loss.
+    pub(crate) fn note_as_failed(&self) {
+        if self.lease.topic().is_some() {
+            lock(&self.lease.coverage).fail(self.offset);
+        }
+    }
+
     /// Where a person can find it.
     pub(crate) fn place(&self) -> String {
         match &self.lease.log {
@@ -115,6 +123,8 @@ pub(crate) type LeaseId = u64;
 pub(crate) struct Lease {
     pub id: LeaseId,
     pub log: Log,
+    /// For a topic's commits.
+    pub coverage: Mutex<Coverage>,
 }
 
 pub(crate) enum Log {
@@ -140,7 +150,7 @@ pub(crate) struct Topic {
 impl Lease {
     pub(crate) fn new(log: Log) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        Arc::new(Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), log })
+        Arc::new(Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), log, coverage: Mutex::default() })
     }
 
     pub(crate) fn topic(&self) -> Option<&Topic> {

@@ -14,7 +14,7 @@ use replay_backends::kafka::{Client, Observer, Properties};
 use replay_backends::{Error, ErrorKind, Outages};
 
 use super::timeout::Timeout;
-use super::{Answers, Commit, Note, Offsets, Partition, Reason, fetch_metadata, leaders, native_list};
+use super::{Answers, Commit, Offsets, Partition, Reason, fetch_metadata, leaders, native_list};
 use crate::lock;
 
 const CREATION_TIMEOUT: Duration = Duration::from_secs(16);
@@ -134,7 +134,7 @@ impl Cluster {
             if let Some(code) = element.error().err().and_then(|error| error.rdkafka_error_code()) {
                 answers.unavailable.0.insert((&element).into(), Reason::Refused(code));
             } else if let Offset::Offset(offset) = element.offset() {
-                answers.found.insert((&element).into(), Commit { offset, note: Note::parse(element.metadata()) });
+                answers.found.insert((&element).into(), Commit::read(offset, element.metadata()));
             }
         }
         self.check_rights(&self.client, answers)

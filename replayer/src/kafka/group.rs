@@ -5,14 +5,14 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use rdkafka::Offset;
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::{Offset, TopicPartitionList};
 use replay_backends::kafka::Properties;
 use replay_backends::{Error, ErrorKind};
 use serde::Serialize;
 
-use super::{Cluster, Note, Offsets, Partition, Unavailable, native_list};
+use super::{Answers, Cluster, Commit, Commits, Note, Offsets, Partition, Unavailable};
 use crate::config::StartAt;
 use crate::lock;
 use crate::telemetry::text::plural;
@@ -144,7 +144,7 @@ impl Group {
     fn look_at(&self, partitions: &[Partition]) -> Result<Standing, Error> {
         // Starts, commits, ends: in this order, a group that moves meanwhile never seems to be outside a log.
         let starts = self.ask(|cluster| cluster.available_starts(partitions))?;
-        let commits = self.ask(|cluster| cluster.available_commits(partitions))?;
+        let commits = self.commits(partitions)?;
         let ends = self.ask(|cluster| cluster.available_ends(&starts.unavailable.others(partitions)))?;
         let offsets: Offsets = commits.found.iter().map(|(it, commit)| (it.clone(), commit.offset)).collect();
         let beyond = self.ask(|cluster| cluster.available_beyond(&offsets, &ends.found))?;
@@ -189,20 +189,40 @@ impl Group {
         }
     }
 
-    pub(crate) fn commit(&self, offsets: &Offsets) -> Result<(), Error> {
-        if self.commit_if_stopped(offsets)? { Ok(()) } else { Err(self.is_running("members")) }
+    /// Of the partitions that answer.
+    pub(crate) fn commits(&self, partitions: &[Partition]) -> Result<Answers<Commit>, Error> {
+        self.ask(|cluster| cluster.available_commits(partitions))
+    }
+
+    pub(crate) fn commit(&self, commits: &Commits) -> Result<(), Error> {
+        let offsets = commits.iter().map(|(partition, commit)| (partition.clone(), commit.offset)).collect();
+        if self.commit_with_notes(&offsets, commits)? { Ok(()) } else { Err(self.is_running("members")) }
     }
 
     /// Commits in one request. The brokers refuse it if the group has members, so none can join unnoticed.
     pub(crate) fn commit_if_stopped(&self, offsets: &Offsets) -> Result<bool, Error> {
+        self.commit_with_notes(offsets, &Commits::new())
+    }
+
+    fn commit_with_notes(&self, offsets: &Offsets, notes: &Commits) -> Result<bool, Error> {
         let accepted = self.ask(|cluster| {
             cluster.ask(|client, _| {
-                let list = native_list(offsets.iter().map(|(partition, it)| (partition, Offset::Offset(*it))))?;
-                client.commit(&list, CommitMode::Sync).map(|()| true).or_else(|error| {
-                    match error.rdkafka_error_code() {
-                        Some(Code::UnknownMemberId | Code::IllegalGeneration | Code::RebalanceInProgress) => Ok(false),
-                        _ => Err(error),
+                let send = |notes: &Commits| {
+                    let mut list = TopicPartitionList::new();
+                    for (partition, offset) in offsets {
+                        let mut element = list.add_partition(&partition.topic, partition.index);
+                        element.set_offset(Offset::Offset(*offset))?;
+                        notes.get(partition).inspect(|commit| element.set_metadata(commit.metadata()));
                     }
+                    client.commit(&list, CommitMode::Sync)
+                };
+                let sent = send(notes).or_else(|error| match error.rdkafka_error_code() {
+                    Some(Code::OffsetMetadataTooLarge) => send(&Commits::new()),
+                    _ => Err(error),
+                });
+                sent.map(|()| true).or_else(|error| match error.rdkafka_error_code() {
+                    Some(Code::UnknownMemberId | Code::IllegalGeneration | Code::RebalanceInProgress) => Ok(false),
+                    _ => Err(error),
                 })
             })
         })?;

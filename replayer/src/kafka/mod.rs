@@ -2,6 +2,7 @@
 
 mod answers;
 mod cluster;
+mod coverage;
 mod group;
 mod leaders;
 mod note;
@@ -16,9 +17,10 @@ use rdkafka::{Offset, TopicPartitionList};
 
 pub(crate) use answers::{Answers, Reason, Unavailable, first_few};
 pub(crate) use cluster::{Cluster, Listing, outsider};
+pub(crate) use coverage::{Coverage, Fate, LastCheck};
 pub(crate) use group::{Group, GroupMember, Position, Positions, Standing};
 pub(crate) use leaders::fetch_metadata;
-pub(crate) use note::{Commit, Fingerprint, Note};
+pub(crate) use note::{Commit, Commits, Fingerprint, Note};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Partition {

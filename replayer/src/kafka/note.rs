@@ -1,18 +1,46 @@
 //! What a worker writes beside each offset that it commits, in the commit's metadata. Pure.
 //!
 //! Such as `replay/1 missed=777 truncations=1 last=1210:1767225600000:64`. Any other text is an empty note, and a field
-//! that is not known is passed over.
+//! that is not known is passed over. The words of a [`Coverage`] follow.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use rdkafka::Message;
 
+use super::{Coverage, Partition};
+
 const VERSION: &str = "replay/1";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Commit {
     pub offset: i64,
     pub note: Note,
+    pub coverage: Coverage,
+}
+
+pub(crate) type Commits = BTreeMap<Partition, Commit>;
+
+impl Commit {
+    pub(crate) fn read(offset: i64, metadata: &str) -> Self {
+        Self { offset, note: Note::parse(metadata), coverage: Coverage::parse(&fields(metadata), offset) }
+    }
+
+    pub(crate) fn metadata(&self) -> String {
+        format!("{} {}", self.note, self.coverage.words(self.offset))
+    }
+
+    /// After a person has moved it. The losses stay remembered.
+    pub(crate) fn moved(self, offset: i64) -> Self {
+        Self { offset, note: Note { last: None, ..self.note }, coverage: self.coverage.moved(self.offset, offset) }
+    }
+}
+
+fn fields(metadata: &str) -> BTreeMap<&str, &str> {
+    // Python's client adds a NUL when it commits a text again.
+    let mut words = metadata.trim_end_matches('\0').split(' ');
+    let is_ours = words.next() == Some(VERSION);
+    words.filter(|_| is_ours).filter_map(|word| word.split_once('=')).collect()
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -49,15 +77,11 @@ impl Fingerprint {
 }
 
 impl Note {
-    pub(crate) fn parse(text: &str) -> Self {
-        // Python's client adds a NUL when it commits a text again.
-        let (mut note, mut words) = (Self::default(), text.trim_end_matches('\0').split(' '));
-        if words.next() != Some(VERSION) {
-            return note;
-        }
+    fn parse(text: &str) -> Self {
+        let mut note = Self::default();
         // Bounded, so that sums over partitions cannot overflow.
         let number = |text: &str| text.parse::<u64>().map_or(0, |number| number.min(1 << 40));
-        for (name, value) in words.filter_map(|word| word.split_once('=')) {
+        for (name, value) in fields(text) {
             match name {
                 "missed" => note.missed = number(value),
                 "truncations" => note.truncations = number(value),

@@ -10,6 +10,7 @@ use super::{Judged, KnownMismatches};
 use crate::engine::Batch;
 use crate::failures::{Failure, Kind};
 
+#[derive(Clone)]
 pub(crate) struct Judge {
     pub check_ids: bool,
     /// Without it, anonymised objects are expected, and their ids cannot match.

@@ -7,7 +7,7 @@ use replay_model::{Sha1, Swhid};
 
 use crate::exit::Usage;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct KnownMismatches(HashSet<(Swhid, Sha1)>);
 
 impl KnownMismatches {

@@ -2,6 +2,7 @@
 
 mod judge;
 mod known_mismatches;
+mod samples;
 mod tolerance;
 
 use std::sync::{Arc, Mutex};
@@ -18,6 +19,7 @@ use tolerance::Tolerance;
 
 pub(crate) use judge::Judge;
 pub(crate) use known_mismatches::KnownMismatches;
+pub(crate) use samples::{Sample, Samples};
 
 /// A batch's objects and failures, each with the index of its message. Tombstones are in neither.
 #[derive(Default)]
@@ -39,6 +41,12 @@ impl Judged {
         self.failures.dedup_by_key(|(index, _)| *index);
         Ok(())
     }
+
+    /// The objects that have not failed, each with the index of its message.
+    fn good(&self) -> impl DoubleEndedIterator<Item = (usize, &Entry)> {
+        let has_failed = |index: &usize| self.failures.binary_search_by_key(index, |(failed, _)| *failed).is_ok();
+        self.indexes.iter().copied().zip(&self.objects).filter(move |(index, _)| !has_failed(index))
+    }
 }
 
 pub(crate) struct Writer {
@@ -48,6 +56,7 @@ pub(crate) struct Writer {
     tolerance: Mutex<Tolerance>,
     tally: Arc<Tally>,
     statsd: Arc<Statsd>,
+    samples: Arc<Mutex<Samples>>,
 }
 
 impl Writer {
@@ -60,7 +69,13 @@ impl Writer {
         tally: Arc<Tally>,
         statsd: Arc<Statsd>,
     ) -> Self {
-        Self { judge, storage, recorder, tolerance: Mutex::new(Tolerance::new(tenacity)), tally, statsd }
+        let tolerance = Mutex::new(Tolerance::new(tenacity));
+        Self { judge, storage, recorder, tolerance, tally, statsd, samples: Arc::default() }
+    }
+
+    /// Leaves a few of the objects that it stores in `samples`.
+    pub(crate) fn sampling(self, samples: Arc<Mutex<Samples>>) -> Self {
+        Self { samples, ..self }
     }
 }
 
@@ -79,6 +94,8 @@ impl Handler for Writer {
             result.is_ok().then(|| started.elapsed()),
         );
         result?;
+        lock(&self.samples).add(judged.good().map(|(index, object)| (&batch.messages[index], object)), Instant::now());
+        judged.failures.iter().for_each(|(index, _)| batch.messages[*index].note_as_failed());
 
         let row = self.tally.row(batch.object_type.name());
         let bytes = batch.messages.iter().filter_map(|message| message.value.as_ref()).map(|value| value.len()).sum();

@@ -11,10 +11,11 @@ use clap::Args;
 use futures::future::{OptionFuture, try_join_all};
 use replay_backends::StorageConfig;
 
-use super::{blocking, say};
+use super::{blocking, loss_check, say};
 use crate::cli::Common;
 use crate::config::{Config, JournalConfig, ReplayerConfig};
 use crate::exit::Usage;
+use crate::loss::LossCheck;
 use crate::mirror::{Link, LinkChoice};
 use crate::telemetry::text::plural;
 use findings::{Finding, Settings, Verdict};
@@ -36,7 +37,8 @@ pub(crate) struct Options {
 
 pub(super) async fn run(common: &Common, options: &Options) -> anyhow::Result<()> {
     let mut findings = Vec::new();
-    let sections = Sections::read(&common.source.load()?, common, &options.links, &mut findings);
+    let config = common.source.load()?;
+    let sections = Sections::read(&config, common, &options.links, &mut findings);
     let config_is_wrong = !findings.is_empty();
     if !config_is_wrong {
         findings.push(Finding::new("config", Verdict::Ok, "every key is understood"));
@@ -47,7 +49,9 @@ pub(super) async fn run(common: &Common, options: &Options) -> anyhow::Result<()
         say(&settings.iter().map(|section| section.render(width)).collect::<String>())?;
     }
     if !options.offline {
-        findings.extend(sections.try_servers().await?);
+        // Whatever keeps this from being made is among the other findings.
+        let loss_check = loss_check::of_config(common, &config).ok().flatten();
+        findings.extend(sections.try_servers(loss_check).await?);
     }
 
     let problems = findings.iter().filter(|finding| finding.verdict == Verdict::Problem).count() as u64;
@@ -109,20 +113,24 @@ impl Sections {
         sections.into_iter().flatten().collect()
     }
 
-    async fn try_servers(self) -> anyhow::Result<Vec<Finding>> {
+    async fn try_servers(self, loss_check: Option<LossCheck>) -> anyhow::Result<Vec<Finding>> {
         let Self { storage, journal, replayer, links, replays } = self;
         let for_journal = replayer.clone().unwrap_or_default();
         let memory_limit = for_journal.memory_limit;
         let try_link = |link| blocking(move || Ok(links::try_out(link, memory_limit)));
         let links = links.unwrap_or_default();
         let (journal, storage, redis, registries, links) = tokio::join!(
-            blocking(move || Ok(journal.map(|journal| servers::journal(&journal, &for_journal)))),
+            blocking(move || Ok(journal.map(|journal| servers::journal(&journal, &for_journal, loss_check)))),
             OptionFuture::from(storage.as_ref().map(servers::storage)),
             OptionFuture::from(replayer.as_ref().filter(|_| replays).map(servers::redis)),
             links::try_registries(&links),
             try_join_all(links.iter().cloned().map(try_link)),
         );
-        Ok(journal?.into_iter().chain(storage).chain(links?).flatten().chain(registries).chain(redis).collect())
+        let storage_has_failed =
+            storage.iter().flatten().any(|it| it.subject == "storage" && it.verdict != Verdict::Ok);
+        let mut journal = journal?;
+        journal.iter_mut().filter(|_| storage_has_failed).for_each(|it| it.retain(|it| it.subject != servers::LOSS));
+        Ok(journal.into_iter().chain(storage).chain(links?).flatten().chain(registries).chain(redis).collect())
     }
 }
 

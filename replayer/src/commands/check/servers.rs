@@ -12,10 +12,14 @@ use crate::config::{JournalConfig, JournalSource, KafkaConfig, ReplayerConfig};
 use crate::failures::Redis;
 use crate::journal::kafka::{Subscription, Wanted};
 use crate::kafka::{Cluster, Group, Partition, Standing, first_few};
+use crate::loss::{Certainty, Findings, LossCheck};
 use crate::telemetry::text::{count, plural};
 
 /// Just above the clients' own limits for connecting, whose errors say more.
 const DEADLINE: Duration = Duration::from_secs(12);
+
+/// The subject of the check for a lost storage.
+pub(super) const LOSS: &str = "committed objects";
 
 pub(super) async fn storage(config: &StorageConfig) -> Vec<Finding> {
     let trials = config.trials().into_iter().map(async |(subject, trial)| Finding::of(subject, in_time(trial).await));
@@ -36,10 +40,10 @@ pub(super) async fn in_time<T, E: From<Error>>(trial: impl Future<Output = Resul
 }
 
 /// Blocks.
-pub(super) fn journal(journal: &JournalConfig, replayer: &ReplayerConfig) -> Vec<Finding> {
+pub(super) fn journal(journal: &JournalConfig, replayer: &ReplayerConfig, losses: Option<LossCheck>) -> Vec<Finding> {
     match &journal.source {
         JournalSource::Stream(path) => vec![Finding::of("stream", stream(path))],
-        JournalSource::Kafka(config) => kafka(config, Wanted::new(journal, config, &replayer.copies), replayer)
+        JournalSource::Kafka(config) => kafka(config, Wanted::new(journal, config, &replayer.copies), replayer, losses)
             .unwrap_or_else(|error| vec![Finding::of("brokers", Err::<&str, _>(error))]),
     }
 }
@@ -54,7 +58,12 @@ fn stream(path: &Path) -> Result<&'static str, Error> {
     read.map(|_| "the file can be read").map_err(unreadable)
 }
 
-fn kafka(config: &KafkaConfig, wanted: Wanted, replayer: &ReplayerConfig) -> Result<Vec<Finding>, Error> {
+fn kafka(
+    config: &KafkaConfig,
+    wanted: Wanted,
+    replayer: &ReplayerConfig,
+    losses: Option<LossCheck>,
+) -> Result<Vec<Finding>, Error> {
     let group = group_of(config, replayer)?;
     let listed = group.ask(Cluster::topics)?;
     let mut findings = vec![Finding::new("brokers", Verdict::Ok, config.properties.brokers())];
@@ -65,6 +74,7 @@ fn kafka(config: &KafkaConfig, wanted: Wanted, replayer: &ReplayerConfig) -> Res
             findings.push(Finding::new("topics", Verdict::Ok, size));
             findings.extend(stand_ins(&subscription));
             findings.extend(offsets(&group, &subscription, config, replayer));
+            findings.extend(losses.and_then(|check| lost_objects(check.run(&group, &subscription))));
         }
         Err(_) if config.create_topics => {
             findings.push(Finding::new("topics", Verdict::Ok, "a worker will create those that are missing"));
@@ -110,6 +120,19 @@ fn offsets(
         findings.push(Finding::of("storm", found));
     }
     findings
+}
+
+/// Nothing for a group that has not begun.
+fn lost_objects(outcome: Result<Findings, Error>) -> Option<Finding> {
+    let found = match outcome {
+        Ok(found) => found,
+        Err(error) => return Some(Finding::new(LOSS, Verdict::Warning, format!("not checked: {error}"))),
+    };
+    let Some(problem) = found.problem() else {
+        return (found.objects > 0).then(|| Finding::new(LOSS, Verdict::Ok, found.all_clear()));
+    };
+    let verdict = if found.certainty() == Some(Certainty::Certain) { Verdict::Problem } else { Verdict::Warning };
+    Some(Finding::new(LOSS, verdict, problem).with_remedy(Findings::REMEDY))
 }
 
 fn past_losses(standing: &Standing) -> Option<Finding> {

@@ -46,6 +46,7 @@ pub(super) fn of_replayer(replayer: &ReplayerConfig, concurrency: Option<usize>,
         line("memory_limit", BinaryBytes(replayer.memory_limit as u64)),
         line("write_timeout", format!("{:?}", replayer.deadlines.call)),
         line("poison_after", format!("{:?}", replayer.deadlines.poison_after)),
+        line("loss_check_interval", format!("{:?}", replayer.loss_check_interval)),
         line("rate_limit", or_none(rates(&replayer.rate_limit))),
         line("http", or_none(replayer.http)),
     ];

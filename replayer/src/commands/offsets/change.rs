@@ -9,7 +9,8 @@ use replay_backends::{Error, ErrorKind};
 use crate::commands::journal_group::JournalGroup;
 use crate::commands::say;
 use crate::config::StartAt;
-use crate::kafka::{Commit, Group, Offsets, Partition, Positions};
+use crate::kafka::{Commit, Commits, Group, Note, Offsets, Partition, Positions};
+use crate::loss::LossCheck;
 use crate::telemetry::text::{self, harmless, plural};
 
 /// librdkafka's commit has no deadline of its own.
@@ -41,34 +42,48 @@ pub(super) fn apply(
         return Ok(say("Dry run: nothing was changed.\n")?);
     }
     let offsets = plural(wanted.len() as u64, "offset");
-    commit(group, wanted)?;
+    let mut earlier = group.commits(&Vec::from_iter(wanted.keys().cloned()))?.whole()?;
+    let moved = |(partition, offset): (Partition, i64)| {
+        let commit = earlier.remove(&partition).unwrap_or_default().moved(offset);
+        (partition, commit)
+    };
+    commit(group, wanted.into_iter().map(moved).collect())?;
     Ok(say(&format!("Committed {offsets} for the group {name}.\n"))?)
 }
 
-/// Commits the same offsets again, without the notes in which workers remember what was lost.
-pub(super) fn clear_losses(journal: JournalGroup, options: Options) -> anyhow::Result<()> {
+/// Commits the same offsets again, with notes that no longer tell of what was lost.
+pub(super) fn clear_losses(journal: JournalGroup, check: Option<LossCheck>, options: Options) -> anyhow::Result<()> {
     check_is_stopped(&journal.group, options)?;
-    let partitions = journal.subscription()?.partitions;
-    let mut commits = journal.group.ask(|cluster| cluster.available_commits(&partitions)?.whole())?;
-    commits.retain(|_, commit| commit.note.tells_of_loss());
+    let topics = journal.subscription()?;
+    let mut commits = journal.group.commits(&topics.partitions)?.whole()?;
+    let found = check.map(|check| check.run_on_all(&journal.group, &topics, &commits)).transpose()?.unwrap_or_default();
+    let lost_at = |partition: &Partition, commit: &Commit| {
+        found.losses.get(partition).map(|loss| loss.offset).or(commit.coverage.lost)
+    };
+    commits.retain(|partition, commit| commit.note.tells_of_loss() || lost_at(partition, commit).is_some());
     if commits.is_empty() {
         return Ok(say(&format!("Nothing to clear in the group {}.\n", harmless(&journal.group.name)))?);
     }
-    let mut table = text::table(&["topic", "part", "missed", "truncations"]);
-    for (Partition { topic, index }, Commit { note, .. }) in &commits {
-        let numbers = [index.to_string(), text::count(note.missed), text::count(note.truncations)];
+    let mut table = text::table(&["topic", "part", "missed", "truncations", "absent at"]);
+    for (partition @ Partition { topic, index }, commit) in &mut commits {
+        let (Note { missed, truncations, last }, lost) = (commit.note, lost_at(partition, commit));
+        let numbers = [index.to_string(), text::count(missed), text::count(truncations), super::shown(lost)];
         table.add_row([harmless(topic).into_owned()].into_iter().chain(numbers));
+        commit.note = Note { last, ..Note::default() };
+        if lost.is_some() {
+            commit.coverage = commit.coverage.clone().accepted(commit.offset);
+        }
     }
     say(&text::paragraph(&table))?;
     if options.dry_run {
         return Ok(say("Dry run: nothing was changed.\n")?);
     }
     let cleared = plural(commits.len() as u64, "partition");
-    commit(journal.group, commits.into_iter().map(|(partition, commit)| (partition, commit.offset)).collect())?;
+    commit(journal.group, commits)?;
     Ok(say(&format!("Cleared the losses of {cleared}.\n"))?)
 }
 
-fn check_is_stopped(group: &Group, options: Options) -> Result<(), Error> {
+pub(super) fn check_is_stopped(group: &Group, options: Options) -> Result<(), Error> {
     match group.check_is_stopped() {
         Err(error) if options.dry_run => tracing::warn!("without --dry-run this would be refused: {error}"),
         result => result?,
@@ -94,9 +109,9 @@ fn plan(positions: &Positions, wanted: &Offsets, start_at: StartAt) -> String {
     format!("{}\n\nThe group goes back over {again}, and skips {skipped}.\n", table.trim_fmt())
 }
 
-fn commit(group: Group, offsets: Offsets) -> Result<(), Error> {
+fn commit(group: Group, commits: Commits) -> Result<(), Error> {
     let (sender, outcome) = mpsc::channel();
-    std::thread::spawn(move || sender.send(group.commit(&offsets)));
+    std::thread::spawn(move || sender.send(group.commit(&commits)));
     outcome.recv_timeout(COMMIT_DEADLINE).unwrap_or_else(|_| {
         let error =
             Error::new(ErrorKind::Outage, "the brokers did not answer the commit, which may or may not be made");

@@ -14,11 +14,14 @@ use clap::{Args, Subcommand};
 use replay_backends::Error;
 use serde_json::json;
 
-use super::blocking;
 use super::journal_group::JournalGroup;
+use super::{blocking, loss_check, say};
 use crate::cli::Common;
+use crate::config::Config;
+use crate::engine::DEFAULT_BATCH_SIZE;
 use crate::exit::Usage;
 use crate::kafka::{Cluster, Offsets, Partition, Position, Positions};
+use crate::loss::LossCheck;
 use crate::telemetry::text::{self, harmless, plural};
 
 /// A million partitions would fit.
@@ -62,18 +65,25 @@ enum Action {
         #[command(flatten)]
         change: change::Options,
     },
-    /// Move the group to the start, the end or a time
+    /// Move the group to the start, the end, a time, or before what the storage has lost
     Reset {
-        /// `earliest`, `latest`, or a time such as 2026-03-01 or 2026-03-01T12:00:00Z
-        #[arg(long, value_name = "PLACE", value_parser = place)]
-        to: Place,
+        /// `earliest`, `latest`, `storage`, or a time such as 2026-03-01 or 2026-03-01T12:00:00Z
+        #[arg(long, value_name = "PLACE", value_parser = target)]
+        to: Target,
         #[command(flatten)]
         change: change::Options,
     },
-    /// Forget the missed messages and truncated logs that `status` shows, and move no offset
+    /// Forget the missed messages, truncated logs and lost objects that `status` shows, and move no offset
     ClearLosses(change::Options),
     /// Commit the offsets that a Storm spout left in ZooKeeper
     FromStorm(from_storm::Options),
+}
+
+#[derive(Clone, Copy)]
+enum Target {
+    Place(Place),
+    /// Before what it has lost.
+    Storage,
 }
 
 #[derive(Clone, Copy)]
@@ -83,11 +93,15 @@ enum Place {
     Time(DateTime<Utc>),
 }
 
+fn target(text: &str) -> Result<Target, String> {
+    if text.eq_ignore_ascii_case("storage") { Ok(Target::Storage) } else { place(text).map(Target::Place) }
+}
+
 fn place(text: &str) -> Result<Place, String> {
     match text.to_ascii_lowercase().as_str() {
         "earliest" => Ok(Place::Earliest),
         "latest" => Ok(Place::Latest),
-        _ => crate::cli::time(text).map(Place::Time).map_err(|why| format!("{why}; or earliest, or latest")),
+        _ => crate::cli::time(text).map(Place::Time).map_err(|why| format!("{why}; or earliest, latest or storage")),
     }
 }
 
@@ -104,12 +118,15 @@ pub(super) async fn run(common: &Common, options: Options) -> anyhow::Result<()>
     let replayer = config.replayer()?;
     let journal = JournalGroup::open(&config.journal(&common.types)?, &replayer)?;
     let by_type = !common.types.is_empty();
+    let asks_the_storage = matches!(options.action, Action::ClearLosses(_) | Action::Reset { to: Target::Storage, .. });
+    let check = if asks_the_storage { loss_check::of_config(common, &config)? } else { None };
     blocking(move || match options.action {
         Action::Show { json } => show(&journal, json),
         Action::Export { output } => export(&journal, by_type, &output),
         Action::Import { file, rewind_others, change } => import(journal, by_type, &file, rewind_others, change),
-        Action::Reset { to, change } => reset(journal, to, change),
-        Action::ClearLosses(change) => change::clear_losses(journal, change),
+        Action::Reset { to: Target::Place(to), change } => reset(journal, to, change),
+        Action::Reset { to: Target::Storage, change } => reset_to_storage(journal, check, &config, change),
+        Action::ClearLosses(change) => change::clear_losses(journal, check, change),
         Action::FromStorm(storm) => from_storm::run(journal, replayer.storm, by_type, storm),
     })
     .await
@@ -241,6 +258,24 @@ fn read(path: &Path) -> Result<String, String> {
         return Err(format!("it is larger than {} MiB; is this the right file?", LARGEST_FILE >> 20));
     }
     Ok(text)
+}
+
+fn reset_to_storage(
+    journal: JournalGroup,
+    check: Option<LossCheck>,
+    config: &Config,
+    options: change::Options,
+) -> anyhow::Result<()> {
+    let check = check.ok_or(Usage("--to storage: the config has no `storage`, or one that keeps nothing".into()))?;
+    change::check_is_stopped(&journal.group, options)?;
+    // Batches land out of order, so a backup may lack one and have those after it.
+    let batch_size = config.journal(&[])?.batch_size.map_or(DEFAULT_BATCH_SIZE, usize::from);
+    let margin = batch_size.saturating_mul(2 * config.replayer()?.concurrency(&config.storage()?));
+    let wanted =
+        check.before_the_loss(&journal.group, &journal.subscription()?, margin.try_into().unwrap_or(i64::MAX))?;
+    let positions = journal.group.positions(&Vec::from_iter(wanted.keys().cloned()))?;
+    change::apply(journal, &positions, wanted, options)?;
+    Ok(say("This rests on samples: only `replay verify` proves that nothing else is missing.\n")?)
 }
 
 fn reset(journal: JournalGroup, to: Place, options: change::Options) -> anyhow::Result<()> {

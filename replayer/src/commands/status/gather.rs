@@ -1,4 +1,4 @@
-//! Asks Kafka and Redis for a [`Report`].
+//! Asks Kafka, Redis and the storage for a [`Report`].
 
 use std::sync::{Arc, Mutex};
 
@@ -6,6 +6,7 @@ use futures::future::OptionFuture;
 
 use super::failures::FailureCounter;
 use super::report::Report;
+use super::storage::StorageChecker;
 use crate::commands::blocking;
 use crate::commands::journal_group::JournalGroup;
 use crate::config::{JournalConfig, ReplayerConfig};
@@ -17,21 +18,34 @@ use crate::lock;
 pub(super) struct Gatherer {
     kafka: Arc<(JournalGroup, Mutex<Following>)>,
     failures: Option<FailureCounter>,
+    storage: Arc<Mutex<Option<StorageChecker>>>,
 }
 
 impl Gatherer {
-    pub(super) async fn open(journal: &JournalConfig, replayer: &ReplayerConfig) -> anyhow::Result<Self> {
+    pub(super) async fn open(
+        journal: &JournalConfig,
+        replayer: &ReplayerConfig,
+        storage: Option<StorageChecker>,
+    ) -> anyhow::Result<Self> {
         let group = JournalGroup::open(journal, replayer)?;
         let kafka = blocking(move || group.following().map(|topics| (group, Mutex::new(topics)))).await?;
         let counter = |config| FailureCounter::new(Redis::new(config), journal.object_types.clone());
-        Ok(Self { kafka: Arc::new(kafka), failures: replayer.error_reporter.clone().map(counter) })
+        Ok(Self {
+            kafka: Arc::new(kafka),
+            failures: replayer.error_reporter.clone().map(counter),
+            storage: Arc::new(Mutex::new(storage)),
+        })
     }
 
     pub(super) async fn gather(&mut self) -> anyhow::Result<Report> {
-        let kafka = self.kafka.clone();
+        let (kafka, storage) = (self.kafka.clone(), self.storage.clone());
+        let report = blocking(move || {
+            let subscription = subscription(&kafka.0, &kafka.1)?;
+            let storage = lock(&storage).as_mut().map(|it| it.report(&kafka.0.group, &subscription));
+            Ok(Report { storage, ..ask_kafka(&kafka.0, &subscription)? })
+        });
         let failures = OptionFuture::from(self.failures.as_mut().map(FailureCounter::count));
-        let (report, failures) =
-            tokio::join!(blocking(move || ask_kafka(&kafka.0, &*subscription(&kafka.0, &kafka.1)?)), failures);
+        let (report, failures) = tokio::join!(report, failures);
         Ok(Report { failures, ..report? })
     }
 }

@@ -4,6 +4,7 @@ mod failures;
 mod gather;
 mod links;
 mod report;
+mod storage;
 mod view;
 
 use std::io::{self, Write};
@@ -19,6 +20,7 @@ use crate::signals;
 use gather::Gatherer;
 use links::Links;
 use report::History;
+use storage::StorageChecker;
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -46,7 +48,8 @@ pub(super) async fn run(common: &Common, options: &Options) -> anyhow::Result<()
         })
         .await;
     }
-    let mut gatherer = Gatherer::open(&config.journal(&common.types)?, &config.replayer()?).await?;
+    let storage = super::loss_check::of_config(common, &config).transpose().map(StorageChecker::new);
+    let mut gatherer = Gatherer::open(&config.journal(&common.types)?, &config.replayer()?, storage).await?;
     let mut history = History::default();
     show(options, async |width| {
         let mut report = gatherer.gather().await?;

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
+use super::storage::StorageReport;
 use crate::config::StartAt;
 use crate::kafka::{GroupMember, Position, Standing, Unavailable};
 
@@ -23,6 +24,8 @@ pub(super) struct Report {
     pub members: Option<Vec<GroupMember>>,
     /// `None` without an `error_reporter`.
     pub failures: Option<Failures>,
+    /// `None` without a `storage` that keeps what it is given.
+    pub storage: Option<StorageReport>,
 }
 
 /// Sums over partitions.
@@ -77,7 +80,7 @@ impl Report {
             rows.entry(row.to_owned()).or_default().add(position, start_at);
         }
         let unavailable_partitions = Unavailable::default();
-        Self { group: group.to_owned(), total, rows, unavailable_partitions, members, failures: None }
+        Self { group: group.to_owned(), total, rows, unavailable_partitions, members, failures: None, storage: None }
     }
 
     /// Adds what positions do not show: the partitions without one, and the losses that workers have moved past.

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use textwrap::WordSplitter::NoHyphenation;
+
 use super::report::{Failures, Progress, Report};
 use crate::kafka::GroupMember;
 use crate::telemetry::text::{self, count, harmless, plural};
@@ -49,6 +51,10 @@ pub(super) fn render(report: &Report, heading: &str, width: usize) -> String {
     }
     lines.push(members(report.members.as_deref(), width));
     lines.extend(report.failures.as_ref().map(|it| failures(it, width)));
+    lines.extend(report.storage.as_ref().map(|it| {
+        let indented = textwrap::Options::new(width).subsequent_indent("  ").break_words(false);
+        textwrap::fill(&format!("Storage: {}", harmless(&it.summary)), indented.word_splitter(NoHyphenation))
+    }));
     lines.join("\n")
 }
 

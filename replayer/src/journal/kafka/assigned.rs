@@ -56,6 +56,7 @@ impl Assigned {
     pub(super) fn new(opening: &Opening, lease: Arc<Lease>, object_type: ObjectType) -> Arc<Self> {
         let (next, last) = (opening.plan.offset().0, opening.note.last);
         let check = last.filter(|_| opening.is_checked).map_or(Check::Passed, Check::Expecting);
+        lock(&lease.coverage).clone_from(&opening.coverage);
         Arc::new(Self {
             partition: opening.partition.clone(),
             lease,
@@ -131,7 +132,8 @@ mod tests {
     fn resumed_at_10() -> Arc<Assigned> {
         let note = Note { last: Some(message(8, 0)), ..Note::default() };
         let partition = Partition { topic: "t".into(), index: 0 };
-        let opening = Opening { partition, plan: Plan::Resume(10), note, is_checked: true };
+        let opening =
+            Opening { partition, plan: Plan::Resume(10), note, coverage: Default::default(), is_checked: true };
         Assigned::new(&opening, Lease::new(Log::Records), ObjectType::Origin)
     }
 

@@ -9,13 +9,15 @@ use rdkafka::error::{KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 use replay_backends::kafka::client_error;
 use replay_backends::{Error, ErrorKind};
+use tokio::sync::watch;
 
 use super::assigned::Assigned;
 use super::member::Member;
 use super::shared::Shared;
 use super::watched::Watched;
 use crate::journal::{Lease, LeaseId};
-use crate::kafka::{Commit, Partition};
+use crate::kafka::{Commit, LastCheck, Partition};
+use crate::lock;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
@@ -24,7 +26,9 @@ pub(super) struct Commits(Watched<Queue>);
 
 #[derive(Default)]
 struct Queue {
-    sources: HashMap<LeaseId, Arc<Assigned>>,
+    /// Each with the last offset that may be committed.
+    sources: HashMap<LeaseId, (Arc<Assigned>, i64)>,
+    loss_checks: Option<watch::Receiver<LastCheck>>,
     /// An offset stays here until the brokers have acknowledged it.
     pending: HashMap<LeaseId, Pending>,
     /// The partitions in which the group is known to have had a commit.
@@ -44,18 +48,28 @@ struct Pending {
 
 impl Commits {
     pub(super) fn open(&self, source: Arc<Assigned>) {
-        self.0.lock().sources.insert(source.lease.id, source);
+        self.0.lock().sources.insert(source.lease.id, (source.clone(), source.next()));
+    }
+
+    pub(super) fn follow(&self, loss_checks: watch::Receiver<LastCheck>) {
+        self.0.lock().loss_checks = Some(loss_checks);
     }
 
     pub(super) fn queue(&self, offsets: Vec<(Arc<Lease>, i64)>) {
-        self.0.update(|queue| {
-            for (lease, offset) in offsets {
-                let Some(source) = queue.sources.get(&lease.id).cloned() else { continue };
-                let since = queue.pending.get(&lease.id).map_or_else(Instant::now, |earlier| earlier.since);
-                let commit = Commit { offset, note: source.note_at(offset) };
-                queue.pending.insert(lease.id, Pending { source, commit, since });
-            }
-        });
+        self.0.update(|queue| offsets.into_iter().for_each(|(lease, offset)| queue.push(lease.id, offset)));
+    }
+
+    /// Commits the same offset again where the storage was found to have lost objects, and the note does not say so.
+    pub(super) fn queue_new_losses(&self) {
+        let unnoted = self.0.lock().unnoted_losses();
+        if !unnoted.is_empty() {
+            self.0.update(|queue| {
+                for lease in unnoted {
+                    let offset = queue.sources.get(&lease).map(|(_, offset)| *offset);
+                    offset.inspect(|offset| queue.push(lease, *offset));
+                }
+            });
+        }
     }
 
     /// Waits until all is committed, a few attempts have failed, or time is up. Returns whether all is committed.
@@ -102,6 +116,25 @@ impl Commits {
 }
 
 impl Queue {
+    fn push(&mut self, lease: LeaseId, offset: i64) {
+        let Some((source, latest)) = self.sources.get_mut(&lease) else { return };
+        *latest = offset;
+        let mut coverage = lock(&source.lease.coverage);
+        self.loss_checks.iter().for_each(|last| coverage.learn(&source.partition, &last.borrow()));
+        let commit = Commit { offset, note: source.note_at(offset), coverage: coverage.for_commit(offset) };
+        let since = self.pending.get(&lease).map_or_else(Instant::now, |earlier| earlier.since);
+        self.pending.insert(lease, Pending { source: source.clone(), commit, since });
+    }
+
+    fn unnoted_losses(&self) -> Vec<LeaseId> {
+        let last_check = self.loss_checks.as_ref().map(watch::Receiver::borrow);
+        let Some(LastCheck::Lost(lost)) = last_check.as_deref() else { return Vec::new() };
+        let is_unnoted = |source: &Assigned| {
+            lost.get(&source.partition).is_some_and(|at| lock(&source.lease.coverage).lost.is_none_or(|it| *at < it))
+        };
+        self.sources.iter().filter(|(_, (source, _))| is_unnoted(source)).map(|(lease, _)| *lease).collect()
+    }
+
     fn acknowledge(&mut self, sent: &[Pending]) {
         for Pending { source, commit, .. } in sent {
             if !self.existing.contains(&source.partition) {
@@ -140,7 +173,7 @@ pub(super) fn run(shared: &Shared) -> Result<(), Error> {
         if code == Some(Code::OffsetMetadataTooLarge) && std::mem::take(&mut with_notes) {
             tracing::warn!(
                 "the brokers' `offset.metadata.max.bytes` leaves no room for a commit's note, so `status` will not \
-                 remember missed messages, and a log that was replaced may go unnoticed"
+                 remember missed messages or lost objects, and a log that was replaced may go unnoticed"
             );
         }
         // Usual during a rebalance. The monitor speaks up if it lasts.
@@ -161,7 +194,7 @@ fn send(consumer: &BaseConsumer<Member>, commits: &[Pending], with_notes: bool) 
         let mut element = list.add_partition(&source.partition.topic, source.partition.index);
         element.set_offset(Offset::Offset(commit.offset))?;
         if with_notes {
-            element.set_metadata(commit.note.to_string());
+            element.set_metadata(commit.metadata());
         }
     }
     consumer.commit(&list, CommitMode::Sync)

@@ -6,6 +6,7 @@
 
 mod assigned;
 mod committer;
+mod excerpts;
 mod goal;
 mod member;
 mod monitor;
@@ -28,19 +29,20 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use replay_backends::{Error, ErrorKind, Outages};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use super::{Event, Journal, Request};
 use crate::config::{KafkaConfig, OnEof};
-use crate::kafka::{Cluster, Listing};
+use crate::kafka::{Cluster, LastCheck, Listing};
 use crate::telemetry::text::plural;
 use crate::telemetry::{Statsd, Tally};
 use goal::Goal;
 use member::Member;
 use shared::Shared;
 
+pub(crate) use excerpts::{Record, read_excerpts};
 pub(crate) use settings::{bound_fetches, consumer_properties, keep_offsets_ours};
-pub(crate) use survey::{Reading, Spans, Survey, WhenOffline};
+pub(crate) use survey::{Place, Reading, Spans, Survey, Tombstones, WhenOffline};
 pub(crate) use topics::{Following, Subscription, Wanted};
 
 pub(crate) struct KafkaJournal {
@@ -89,6 +91,11 @@ impl KafkaJournal {
         shared.spawn("refresher", refresher::run)?;
         Ok(Self { shared, events })
     }
+
+    /// Has the commits remember what the checks for a lost storage find.
+    pub(crate) fn note(&self, loss_checks: watch::Receiver<LastCheck>) {
+        self.shared.commits.follow(loss_checks);
+    }
 }
 
 #[async_trait]
@@ -99,7 +106,10 @@ impl Journal for KafkaJournal {
             Request::Hold(types) => self.shared.demand.update(|demand| demand.held_types = types),
             Request::Commit(offsets) => self.shared.commits.queue(offsets),
             Request::Released => self.shared.demand.update(|demand| demand.released = true),
-            Request::Close => self.shared.demand.update(|demand| demand.closing = true),
+            Request::Close => {
+                self.shared.commits.queue_new_losses();
+                self.shared.demand.update(|demand| demand.closing = true);
+            }
         }
     }
 

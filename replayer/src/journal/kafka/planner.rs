@@ -12,7 +12,7 @@ use replay_backends::Error;
 use super::shared::Shared;
 use super::start::{self, Bounds, Plan};
 use crate::config::StartAt;
-use crate::kafka::{Note, Offsets, Partition};
+use crate::kafka::{Coverage, Note, Offsets, Partition};
 use crate::lock;
 
 /// A leader that was frozen still answers for a moment after it is replaced, and shows its log as it was.
@@ -23,6 +23,7 @@ pub(super) struct Opening {
     pub partition: Partition,
     pub plan: Plan,
     pub note: Note,
+    pub coverage: Coverage,
     /// Whether the note's message is fetched first, to see that the log is still the same.
     pub is_checked: bool,
 }
@@ -107,11 +108,12 @@ impl Planner {
         };
         let opening = |it: &Partition| {
             let plan = plan(it)?;
-            let note = plan.note(commits.found.get(it).map(|commit| commit.note).unwrap_or_default());
+            let earlier = commits.found.get(it).cloned().unwrap_or_default();
+            let (note, coverage) = (plan.note(earlier.note), plan.coverage(earlier.coverage, earlier.offset));
             let is_in_log =
                 note.last.is_some_and(|last| starts.found.get(it).is_none_or(|start| *start <= last.offset));
             let is_checked = is_in_log && self.checks_logs.load(Ordering::Relaxed);
-            Some(Opening { partition: it.clone(), plan, note, is_checked })
+            Some(Opening { partition: it.clone(), plan, note, coverage, is_checked })
         };
         let openings: Vec<Opening> = answering.iter().filter_map(opening).collect();
         let opened: BTreeSet<&Partition> = openings.iter().map(|it| &it.partition).collect();

@@ -66,6 +66,7 @@ fn rewind(consumer: &BaseConsumer<Member>, mut plans: Vec<(Arc<Assigned>, Plan)>
         partition: it.partition.clone(),
         plan: *plan,
         note: plan.note(it.counts),
+        coverage: plan.coverage(lock(&it.lease.coverage).clone(), it.next()),
         is_checked: false,
     }));
     rewound.len()

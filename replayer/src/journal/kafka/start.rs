@@ -1,7 +1,7 @@
 //! Where a newly assigned partition starts. Pure.
 
 use crate::config::StartAt;
-use crate::kafka::Note;
+use crate::kafka::{Coverage, Note};
 
 /// What the brokers say of a partition's log.
 #[derive(Clone, Copy)]
@@ -71,6 +71,17 @@ impl Plan {
                 Note { truncations: counts.truncations + 1, ..counts }
             }
             Self::Beginning | Self::First(_) | Self::Latest(_) | Self::Adopted(_) => counts,
+        }
+    }
+
+    /// The same for what they say of the storage, given the group's offset until now.
+    pub(super) fn coverage(self, earlier: Coverage, offset: i64) -> Coverage {
+        match self {
+            // Only `on_eof: restart` begins before the offset.
+            Self::Resume(start) | Self::First(start) if start < offset => earlier.moved(offset, start),
+            Self::Resume(_) | Self::Beginning | Self::First(_) | Self::AgedOut { .. } => earlier,
+            Self::Latest(start) | Self::Adopted(start) => earlier.moved(offset, start),
+            Self::Beyond { .. } | Self::Vanished { .. } | Self::Replaced { .. } => Coverage::default(),
         }
     }
 }

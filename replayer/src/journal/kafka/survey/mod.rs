@@ -21,7 +21,8 @@ use crate::config::KafkaConfig;
 use crate::journal::{Event, Feed, LeaseId, Message};
 use crate::kafka::{Answers, Cluster, Offsets, Partition, Unavailable};
 use crate::lock;
-use tombstones::Tombstones;
+
+pub(crate) use tombstones::{Place, Tombstones};
 
 /// The offsets to read of each partition.
 pub(crate) type Spans = BTreeMap<Partition, Range<i64>>;

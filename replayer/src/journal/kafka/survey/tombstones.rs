@@ -8,7 +8,7 @@ use replay_model::{Object, ObjectType, Value};
 
 use crate::kafka::Partition;
 
-pub(super) struct Place<'a> {
+pub(crate) struct Place<'a> {
     pub partition: &'a Partition,
     pub offset: i64,
     /// In milliseconds.
@@ -16,7 +16,7 @@ pub(super) struct Place<'a> {
 }
 
 #[derive(Default)]
-pub(super) struct Tombstones {
+pub(crate) struct Tombstones {
     /// By type and [`canonical`] key, the last one of each partition.
     marks: HashMap<ObjectType, HashMap<Vec<u8>, Vec<Mark>>>,
 }
@@ -28,7 +28,7 @@ struct Mark {
 }
 
 impl Tombstones {
-    pub(super) fn note(&mut self, object_type: ObjectType, key: Option<&[u8]>, place: &Place) {
+    pub(crate) fn note(&mut self, object_type: ObjectType, key: Option<&[u8]>, place: &Place) {
         let Some(key) = key else { return };
         let marks = self.marks.entry(object_type).or_default().entry(canonical(key)).or_default();
         marks.retain(|mark| mark.partition != *place.partition);
@@ -37,7 +37,7 @@ impl Tombstones {
     }
 
     /// Whether a later tombstone has the message's key, or a key that its object has in another form.
-    pub(super) fn withdraw(&self, object_type: ObjectType, key: Option<&[u8]>, value: &Bytes, place: &Place) -> bool {
+    pub(crate) fn withdraw(&self, object_type: ObjectType, key: Option<&[u8]>, value: &Bytes, place: &Place) -> bool {
         let Some(marks) = self.marks.get(&object_type) else { return false };
         let (key, object) = (key.map(canonical), Object::decode(object_type, value).ok());
         let present_key = object.as_ref().map(|object| canonical(&object.kafka_key()));

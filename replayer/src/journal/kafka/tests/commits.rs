@@ -49,8 +49,13 @@ fn each_partition_of_a_commit_is_judged_alone() {
     until("the assignment", || worker.shared.assigned().len() == 1);
     // The mock refuses a single partition only if it does not know it.
     let unknown = Partition { topic: "other".into(), index: 0 };
-    let opening =
-        Opening { partition: unknown.clone(), plan: Plan::First(0), note: Default::default(), is_checked: false };
+    let opening = Opening {
+        partition: unknown.clone(),
+        plan: Plan::First(0),
+        note: Default::default(),
+        coverage: Default::default(),
+        is_checked: false,
+    };
     let (ours, refused) = (worker.shared.assigned()[0].lease.clone(), Lease::new(Log::Records));
     worker.shared.commits.open(Assigned::new(&opening, refused.clone(), replay_model::ObjectType::Origin));
 

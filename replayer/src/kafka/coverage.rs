@@ -1,0 +1,262 @@
+//! The part of a commit's note that says which of the messages before the commit are in the storage. Pure.
+//!
+//! Without it, a storage that has lost objects cannot be told from a group that never stored them. Its words are such
+//! as `at=90 since=5 inherited=1 skipped=10-20 failed=48,89 checked=50 lost=60`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use super::{Commits, Offsets, Partition};
+
+/// How many offsets before a commit the storage is asked about.
+const WINDOW: i64 = 8;
+/// Past this many, the oldest two are merged.
+const MOST_SKIPS: usize = 4;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Coverage {
+    /// Before this offset, it is not known which messages failed.
+    since: i64,
+    /// Another program committed those, and may have skipped them.
+    inherited: bool,
+    /// Passed over on purpose. Ascending.
+    skipped: Vec<Range<i64>>,
+    /// Only those in the windows before `checked` and before the commit.
+    failed: BTreeSet<i64>,
+    /// The commit when the storage was last found whole.
+    pub checked: i64,
+    /// A message whose object was found to be lost.
+    pub lost: Option<i64>,
+}
+
+/// What became of a message before the commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fate {
+    Stored,
+    StoredOrFailed,
+    /// Or skipped: another program committed it.
+    Unknown,
+    NotStored,
+}
+
+/// What a worker last found when it checked the storage against the commits.
+#[derive(Default, PartialEq, Eq)]
+pub(crate) enum LastCheck {
+    #[default]
+    None,
+    /// It failed, or not all could be read.
+    Undecided,
+    /// At these commits.
+    Whole(Commits),
+    /// The objects of these messages.
+    Lost(Offsets),
+}
+
+fn window_before(offset: i64) -> Range<i64> {
+    offset.saturating_sub(WINDOW).max(0)..offset
+}
+
+impl Coverage {
+    /// From the `fields` of a note on `commit`. Without `at`, it is another program's commit. So it is with the wrong
+    /// one: a tool that moves or translates an offset may keep its metadata.
+    pub(super) fn parse(fields: &BTreeMap<&str, &str>, commit: i64) -> Self {
+        let offset = |text: &str| text.parse().ok().filter(|offset| (0..i64::MAX).contains(offset));
+        let field = |name| offset(fields.get(name)?);
+        let list = |name| fields.get(name).into_iter().flat_map(|list| list.split(','));
+        if field("at") != Some(commit) {
+            return Self { since: commit, inherited: true, checked: commit, ..Self::default() };
+        }
+        let mut coverage = Self {
+            since: field("since").unwrap_or(0),
+            inherited: field("inherited") == Some(1),
+            skipped: Vec::new(),
+            failed: list("failed").filter_map(offset).collect(),
+            checked: field("checked").unwrap_or(0),
+            lost: field("lost"),
+        };
+        let skips = list("skipped").filter_map(|skip| skip.split_once('-'));
+        skips.filter_map(|(start, end)| Some(offset(start)?..offset(end)?)).for_each(|skip| coverage.skip(skip));
+        coverage
+    }
+
+    pub(super) fn words(&self, commit: i64) -> String {
+        let unless_0 = |number: i64| if number == 0 { String::new() } else { number.to_string() };
+        let skipped: Vec<_> = self.skipped.iter().map(|skip| format!("{}-{}", skip.start, skip.end)).collect();
+        let fields = [
+            ("at", commit.to_string()),
+            ("since", unless_0(self.since)),
+            ("inherited", unless_0(self.inherited.into())),
+            ("skipped", skipped.join(",")),
+            ("failed", Vec::from_iter(self.failed.iter().map(i64::to_string)).join(",")),
+            ("checked", unless_0(self.checked)),
+            ("lost", self.lost.map(|lost| lost.to_string()).unwrap_or_default()),
+        ];
+        let words = fields.iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| format!("{name}={value}"));
+        Vec::from_iter(words).join(" ")
+    }
+
+    /// What a commit of `offset` says. No later call may ask for a lower one.
+    pub(crate) fn for_commit(&mut self, offset: i64) -> Self {
+        let (checked, kept_from) = (window_before(self.checked), window_before(offset).start);
+        self.failed.retain(|failed| *failed >= kept_from || checked.contains(failed));
+        Self { failed: self.failed.range(..offset).copied().collect(), skipped: self.skipped.clone(), ..*self }
+    }
+
+    /// The offsets to ask the storage about, ascending. They may overlap.
+    pub(crate) fn windows(&self, commit: i64) -> Vec<Range<i64>> {
+        let windows = self.lost.map(|lost| lost..lost + 1).into_iter().chain([self.checked, commit].map(window_before));
+        let mut windows: Vec<_> = windows.filter(|it| !it.is_empty() && it.end <= commit).collect();
+        windows.sort_by_key(|window| window.start);
+        windows.dedup();
+        windows
+    }
+
+    pub(crate) fn fate(&self, offset: i64) -> Fate {
+        let is_left_out = self.failed.contains(&offset) || self.skipped.iter().any(|skip| skip.contains(&offset));
+        match (offset >= self.since, self.inherited) {
+            _ if is_left_out => Fate::NotStored,
+            (true, _) => Fate::Stored,
+            (false, false) => Fate::StoredOrFailed,
+            (false, true) => Fate::Unknown,
+        }
+    }
+
+    /// The stretches of `offsets` that were not skipped, ascending.
+    pub(crate) fn read_parts(&self, offsets: Range<i64>) -> Vec<Range<i64>> {
+        let starts = [offsets.start].into_iter().chain(self.skipped.iter().map(|skip| offsets.start.max(skip.end)));
+        let ends = self.skipped.iter().map(|skip| offsets.end.min(skip.start)).chain([offsets.end]);
+        starts.zip(ends).map(|(start, end)| start..end).filter(|part| !part.is_empty()).collect()
+    }
+
+    pub(crate) fn fail(&mut self, offset: i64) {
+        self.failed.insert(offset);
+    }
+
+    /// After the commit was moved on purpose.
+    pub(crate) fn moved(mut self, from: i64, to: i64) -> Self {
+        if to >= from {
+            self.skip(from..to);
+        } else {
+            self.skipped.retain(|skip| skip.start < to);
+            self.skipped.iter_mut().for_each(|skip| skip.end = skip.end.min(to));
+            (self.since, self.checked, self.lost) = (to, self.checked.min(to), self.lost.filter(|lost| *lost < to));
+        }
+        self.for_commit(to)
+    }
+
+    /// After a person has said that whatever is absent before `commit` may stay so.
+    pub(crate) fn accepted(mut self, commit: i64) -> Self {
+        self.failed.extend(window_before(commit));
+        (self.checked, self.lost) = (commit, None);
+        self.for_commit(commit)
+    }
+
+    pub(crate) fn learn(&mut self, partition: &Partition, last_check: &LastCheck) {
+        match last_check {
+            LastCheck::None | LastCheck::Undecided => {}
+            LastCheck::Lost(lost) => self.lost = self.lost.into_iter().chain(lost.get(partition).copied()).min(),
+            LastCheck::Whole(commits) => {
+                // Unless another worker has since checked, or found a loss.
+                if let Some(commit) = commits.get(partition)
+                    && (commit.offset >= self.checked && commit.coverage.lost == self.lost)
+                {
+                    self.failed.extend(commit.coverage.failed.range(window_before(commit.offset)));
+                    (self.checked, self.lost) = (commit.offset, None);
+                }
+            }
+        }
+    }
+
+    fn skip(&mut self, offsets: Range<i64>) {
+        self.skipped.extend(Some(offsets).filter(|it| !it.is_empty()));
+        self.skipped.sort_by_key(|skip| skip.start);
+        self.skipped.dedup_by(|later, earlier| {
+            let touches = later.start <= earlier.end;
+            if touches {
+                earlier.end = earlier.end.max(later.end);
+            }
+            touches
+        });
+        while self.skipped.len() > MOST_SKIPS {
+            self.skipped[0].end = self.skipped.remove(1).end;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Commit, Note};
+    use super::*;
+
+    fn partition() -> Partition {
+        Partition { topic: "t".into(), index: 0 }
+    }
+
+    fn whole_at(offset: i64, coverage: &Coverage) -> LastCheck {
+        let commit = Commit { offset, note: Note::default(), coverage: coverage.clone().for_commit(offset) };
+        LastCheck::Whole([(partition(), commit)].into())
+    }
+
+    #[test]
+    fn the_first_version_is_read_and_written() {
+        let text = "replay/1 missed=7 at=90 since=5 inherited=1 skipped=10-20 failed=48,89 checked=50 lost=60";
+        let commit = Commit::read(90, text);
+        assert_eq!(commit.metadata(), text);
+        assert_eq!(commit.coverage.windows(90), [42..50, 60..61, 82..90]);
+        let fates = [4, 5, 19, 20, 89].map(|offset| commit.coverage.fate(offset));
+        assert_eq!(fates, [Fate::Unknown, Fate::Stored, Fate::NotStored, Fate::Stored, Fate::NotStored]);
+    }
+
+    #[test]
+    fn any_other_metadata_is_another_programs() {
+        for text in ["", "at=90", "replay/1", "replay/2 at=90", "replay/1 at=91 lost=3"] {
+            let coverage = Commit::read(90, text).coverage;
+            assert_eq!((coverage.fate(89), coverage.fate(90)), (Fate::Unknown, Fate::Stored), "{text}");
+            assert_eq!(coverage.windows(90), vec![82..90; 1]);
+        }
+    }
+
+    #[test]
+    fn it_stays_small_however_much_fails_and_is_skipped() {
+        let mut coverage = Coverage { checked: 1 << 40, ..Coverage::default() };
+        for offset in (1 << 40) - 500..(1 << 40) + 500 {
+            coverage.fail(offset);
+            coverage.skip(offset * 2..offset * 2 + 1);
+        }
+        assert!(coverage.for_commit((1 << 40) + 100).words((1 << 40) + 100).len() < 450);
+    }
+
+    #[test]
+    fn a_move_forward_is_a_skip_and_a_move_back_undoes_it() {
+        let forward = Coverage { lost: Some(45), checked: 40, ..Coverage::default().moved(0, 30) }.moved(50, 70);
+        assert_eq!(forward.read_parts(0..100), [30..50, 70..100]);
+        assert_eq!(forward.read_parts(35..60), vec![35..50; 1]);
+
+        let back = forward.moved(70, 35);
+        assert_eq!(back.read_parts(0..100), vec![30..100; 1]);
+        assert_eq!((back.windows(35), back.fate(34)), (vec![27..35; 1], Fate::StoredOrFailed));
+    }
+
+    #[test]
+    fn a_loss_stays_noted_until_a_check_has_seen_it_mended() {
+        let mut coverage = Coverage::default();
+        let before_the_loss = whole_at(10, &coverage);
+        for lost in [20, 30] {
+            coverage.learn(&partition(), &LastCheck::Lost([(partition(), lost)].into()));
+        }
+        coverage.learn(&partition(), &before_the_loss);
+        assert_eq!((coverage.checked, coverage.lost), (0, Some(20)));
+        coverage.learn(&partition(), &whole_at(40, &coverage));
+        assert_eq!((coverage.checked, coverage.lost), (40, None));
+    }
+
+    #[test]
+    fn the_failures_before_a_checked_commit_are_kept() {
+        let mut coverage = Coverage::default();
+        coverage.fail(9);
+        let check = whole_at(10, &coverage);
+        assert_eq!(coverage.for_commit(100).fate(9), Fate::Stored);
+        coverage.learn(&partition(), &check);
+        assert_eq!(coverage.for_commit(200).fate(9), Fate::NotStored);
+    }
+}

@@ -1,0 +1,50 @@
+//! What a loss check found, and how that is said. Pure.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Certainty;
+use crate::kafka::Partition;
+use crate::telemetry::text::{count, plural};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Loss {
+    /// Of the first message found whose object is absent. The loss may begin earlier.
+    pub offset: i64,
+    pub certainty: Certainty,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Findings {
+    /// How many objects the storage was asked for.
+    pub objects: u64,
+    pub sampled: BTreeSet<Partition>,
+    /// Those that were to be sampled, and could not be read.
+    pub unread: BTreeSet<Partition>,
+    pub losses: BTreeMap<Partition, Loss>,
+}
+
+impl Findings {
+    pub(crate) const REMEDY: &str = "Check that `storage` is this group's database. After a restore or a failover, stop \
+        the workers and run `replay offsets reset --to storage`. If the objects are meant to be absent, run `replay \
+        offsets clear-losses` instead.";
+
+    pub(crate) fn certainty(&self) -> Option<Certainty> {
+        self.losses.values().map(|loss| loss.certainty).max()
+    }
+
+    pub(crate) fn all_clear(&self) -> String {
+        format!("no loss in a sample of {}", plural(self.objects, "committed object"))
+    }
+
+    /// `None` if nothing is lost.
+    pub(crate) fn problem(&self) -> Option<String> {
+        let (partition, Loss { offset, certainty }) =
+            self.losses.iter().rev().max_by_key(|(_, loss)| loss.certainty)?;
+        let what = match certainty {
+            Certainty::Certain => "the storage has lost objects that the group has committed",
+            Certainty::Possible => "the storage lacks objects that another program committed, or skipped on purpose",
+        };
+        let (lacking, sampled) = (count(self.losses.len() as u64), plural(self.sampled.len() as u64, "partition"));
+        Some(format!("{what}, in {lacking} of {sampled} sampled, as at {partition}, offset {offset}"))
+    }
+}

@@ -1,0 +1,70 @@
+//! `offsets reset --to storage`: where the group must go back to. Blocks.
+
+use std::collections::BTreeMap;
+
+use replay_backends::{Error, ErrorKind};
+
+use super::bisection::{Bisection, MESSAGES_PER_STEP};
+use super::check::Inquiry;
+use super::{Findings, LossCheck};
+use crate::journal::kafka::{Spans, Subscription};
+use crate::kafka::{Commit, Commits, Group, Offsets, Partition};
+
+impl LossCheck {
+    /// An offset for each partition that has lost objects, or may have: `margin` before where that begins.
+    pub(crate) fn before_the_loss(&self, group: &Group, topics: &Subscription, margin: i64) -> Result<Offsets, Error> {
+        let mut commits = group.commits(&topics.partitions)?.whole()?;
+        commits.retain(|_, commit| commit.offset > 0);
+        let inquiry = self.inquiry(group, topics, &commits)?;
+        let findings = inquiry.findings()?;
+        if let Some(partition) = findings.unread.first() {
+            return Err(unreadable(partition));
+        }
+        let stretches = |partition: &Partition, end: i64| {
+            Some(commits.get(partition)?.coverage.read_parts(inquiry.positions.get(partition)?.start..end))
+        };
+        let lost = findings.losses.iter().filter_map(|(partition, loss)| {
+            Some((partition.clone(), Bisection::new(stretches(partition, loss.offset + 1)?)?))
+        });
+        let mut offsets = bisect(&inquiry, lost.collect(), margin)?;
+
+        // Where workers wrote on after the loss, it is a gap that samples may miss. It lies after the last good check.
+        if workers_wrote_on(&findings, &commits) {
+            for (partition, Commit { offset, coverage, .. }) in &commits {
+                let parts = stretches(partition, *offset).unwrap_or_default();
+                if let Some(part) = parts.iter().find(|part| part.end > coverage.checked) {
+                    let since_the_check = coverage.checked.saturating_sub(margin).max(part.start);
+                    offsets.entry(partition.clone()).or_insert(since_the_check);
+                }
+            }
+        }
+        Ok(offsets)
+    }
+}
+
+/// All partitions take each step together.
+fn bisect(inquiry: &Inquiry, mut searches: BTreeMap<Partition, Bisection>, margin: i64) -> Result<Offsets, Error> {
+    loop {
+        let spans: Spans = searches.iter_mut().filter_map(|(it, search)| Some((it.clone(), search.next()?))).collect();
+        if spans.is_empty() {
+            return Ok(searches.into_iter().map(|(it, search)| (it, search.before_the_loss(margin))).collect());
+        }
+        // Withdrawn objects are few, and pass for failures.
+        let answers = inquiry.ask(&spans, MESSAGES_PER_STEP, 0)?;
+        for (partition, search) in &mut searches {
+            if let Some(asked) = spans.get(partition) {
+                search.learn(asked, answers.get(partition).ok_or_else(|| unreadable(partition))?);
+            }
+        }
+    }
+}
+
+/// A worker notes the loss that it finds.
+fn workers_wrote_on(findings: &Findings, commits: &Commits) -> bool {
+    findings.losses.keys().filter_map(|partition| commits.get(partition)).any(|commit| commit.coverage.lost.is_some())
+}
+
+fn unreadable(partition: &Partition) -> Error {
+    Error::new(ErrorKind::Outage, format!("{partition} cannot be read"))
+        .with_remedy("Try again once it has a leader, or leave its type out with -t.")
+}

@@ -1,0 +1,186 @@
+//! A worker's loss checks: at its start, after an outage, at intervals, and at its end.
+
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use metrics::{counter, describe_counter, describe_gauge, gauge};
+use replay_backends::Outages;
+use tokio::sync::{oneshot, watch};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{Certainty, Findings, LossCheck};
+use crate::exit::Usage;
+use crate::journal::kafka::Wanted;
+use crate::kafka::{Cluster, Commits, Group, LastCheck, Offsets};
+use crate::lock;
+use crate::pipeline::{Sample, Samples};
+
+/// How long the first check may hold up the start, and the last one the exit. The first then goes on meanwhile.
+const LONGEST_AT_START: Duration = Duration::from_secs(10);
+const LONGEST_AT_END: Duration = Duration::from_secs(2);
+/// After a check that failed, and between those that outages cause.
+const SHORTEST_INTERVAL: Duration = Duration::from_secs(10);
+const TICK: Duration = Duration::from_secs(1);
+
+pub(crate) struct Watch {
+    check: LossCheck,
+    group: String,
+    wanted: Wanted,
+    outages: Outages,
+    pub samples: Arc<Mutex<Samples>>,
+    /// For the journal, which writes it into its commits.
+    pub last_check: watch::Sender<LastCheck>,
+    /// Locked for the whole of a check.
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// What a check that failed has left to do.
+    samples: Vec<Sample>,
+    commits: Option<Commits>,
+    /// Messages whose objects were absent, the first of each partition.
+    suspects: Offsets,
+}
+
+impl Watch {
+    pub(crate) fn new(check: LossCheck, group: String, wanted: Wanted, outages: Outages) -> Arc<Self> {
+        describe_gauge!("replay_storage_loss", "Sampled partitions in which the storage lacks what was committed.");
+        describe_counter!("replay_loss_checks_total", "Checks of the storage against the commits, by outcome.");
+        let (samples, last_check, state) = Default::default();
+        Arc::new(Self { check, group, wanted, outages, samples, last_check, state })
+    }
+
+    /// Await it before the first commit: the objects before the present ones tell the most.
+    pub(crate) async fn at_start(self: &Arc<Self>) {
+        timeout(LONGEST_AT_START, self.on_a_thread(Self::check)).await.ok();
+    }
+
+    /// Checks for as long as `work` goes on, and once more after it.
+    pub(crate) async fn during<T>(self: Arc<Self>, work: impl Future<Output = T>, interval: Duration) -> T {
+        let outcome = tokio::select! {
+            outcome = work => outcome,
+            never = self.keep_checking(interval) => match never {},
+        };
+        self.at_end().await;
+        outcome
+    }
+
+    async fn keep_checking(self: &Arc<Self>, interval: Duration) -> Infallible {
+        let outage_time = || self.outages.durations().iter().map(|(_, lasted)| *lasted).sum::<Duration>();
+        let (mut checked_at, mut outage_time_then) = (Instant::now(), outage_time());
+        loop {
+            sleep(TICK).await;
+            let has_failed = matches!(*self.last_check.borrow(), LastCheck::Undecided);
+            let is_urgent = has_failed || outage_time() > outage_time_then;
+            let is_due = checked_at.elapsed() >= if is_urgent { SHORTEST_INTERVAL.min(interval) } else { interval };
+            if is_due && self.outages.ongoing().is_empty() {
+                outage_time_then = outage_time();
+                self.on_a_thread(Self::check).await;
+                checked_at = Instant::now();
+            }
+        }
+    }
+
+    /// Only for what the samples show, which takes no Kafka client unless something is absent.
+    async fn at_end(self: &Arc<Self>) {
+        let check_samples = |watch: &Self, state: &mut State, done| {
+            let known = state.suspects.clone();
+            if watch.ask_for_samples(state).is_ok() && state.suspects != known {
+                watch.check(state, done);
+            }
+        };
+        if self.outages.ongoing().is_empty() {
+            timeout(LONGEST_AT_END, self.on_a_thread(check_samples)).await.ok();
+        }
+    }
+
+    /// Returns when `work` drops its last argument.
+    async fn on_a_thread(self: &Arc<Self>, work: fn(&Self, &mut State, oneshot::Sender<()>)) {
+        let (watch, (done, finished)) = (self.clone(), oneshot::channel());
+        tokio::task::spawn_blocking(move || work(&watch, &mut lock(&watch.state), done));
+        finished.await.ok();
+    }
+
+    fn check(&self, state: &mut State, done: oneshot::Sender<()>) {
+        // A client for each check, so that a fleet keeps no further connections.
+        let group = Group::new(&self.check.properties, &self.group);
+        let outcome = group.as_ref().map_err(|error| error.clone().into()).and_then(|it| self.ask(it, state));
+        let (name, last_check) = match outcome {
+            Ok((findings, last_check)) => (report(&findings), last_check),
+            // The journal tells of an outage, or of missing topics.
+            Err(error) if *self.last_check.borrow() == LastCheck::Undecided || self.is_told(&error) => {
+                tracing::debug!("cannot check the storage against the group's offsets: {error:#}");
+                ("failed", LastCheck::Undecided)
+            }
+            Err(error) => {
+                tracing::warn!("cannot check the storage against the group's offsets, and will try again: {error:#}");
+                ("failed", LastCheck::Undecided)
+            }
+        };
+        counter!("replay_loss_checks_total", "outcome" => name).increment(1);
+        self.last_check.send_replace(last_check);
+        // Closing the client takes a while, which nobody need wait for.
+        drop(done);
+    }
+
+    fn is_told(&self, error: &anyhow::Error) -> bool {
+        error.is::<Usage>() || !self.outages.ongoing().is_empty()
+    }
+
+    fn ask_for_samples(&self, state: &mut State) -> anyhow::Result<()> {
+        if state.samples.is_empty() {
+            state.samples = lock(&self.samples).take();
+        }
+        let missing = self.check.missing(&Vec::from_iter(state.samples.iter().map(|it| it.object.clone())))?;
+        for Sample { partition, offset, .. } in missing.into_iter().filter_map(|place| state.samples.get(place)) {
+            let first = state.suspects.entry(partition.clone()).or_insert(*offset);
+            *first = *offset.min(first);
+        }
+        state.samples.clear();
+        Ok(())
+    }
+
+    fn ask(&self, group: &Group, state: &mut State) -> anyhow::Result<(Findings, LastCheck)> {
+        let subscription = self.wanted.select_quietly(&group.ask(Cluster::topics)?)?;
+        let commits = match &state.commits {
+            Some(commits) => commits.clone(),
+            None => state.commits.insert(group.commits(&subscription.partitions)?.found).clone(),
+        };
+        self.ask_for_samples(state)?;
+
+        // A suspect goes the way of a noted loss, which allows for tombstones.
+        let mut with_suspects = commits.clone();
+        for (partition, commit) in &mut with_suspects {
+            commit.coverage.lost = commit.coverage.lost.into_iter().chain(state.suspects.get(partition).copied()).min();
+        }
+        let findings = self.check.sample(group, &subscription, &with_suspects)?;
+        let is_open = |partition: &_, offset: &mut i64| {
+            !findings.sampled.contains(partition) || commits.get(partition).is_none_or(|it| it.offset <= *offset)
+        };
+        state.suspects.retain(is_open);
+        state.suspects.extend(findings.losses.iter().map(|(partition, loss)| (partition.clone(), loss.offset)));
+        state.commits = None;
+        let last_check = match () {
+            () if !findings.losses.is_empty() => LastCheck::Lost(state.suspects.clone()),
+            () if state.suspects.is_empty() && findings.unread.is_empty() => LastCheck::Whole(commits),
+            () => LastCheck::Undecided,
+        };
+        Ok((findings, last_check))
+    }
+}
+
+/// Returns the outcome's name.
+fn report(findings: &Findings) -> &'static str {
+    for (name, certainty) in [("certain", Certainty::Certain), ("possible", Certainty::Possible)] {
+        let partitions = findings.losses.values().filter(|loss| loss.certainty == certainty).count();
+        gauge!("replay_storage_loss", "certainty" => name).set(partitions as f64);
+    }
+    let (Some(problem), remedy) = (findings.problem(), Findings::REMEDY) else { return "whole" };
+    match findings.certainty() {
+        Some(Certainty::Certain) => tracing::error!(remedy, "{problem}"),
+        _ => tracing::warn!(remedy, "{problem}"),
+    }
+    "lost"
+}
