@@ -229,14 +229,18 @@ def test_status_shows_the_lag_without_the_storage(journal, postgresql, replay):
     absent = client | {"storage": postgresql.config(free_port())}
     assert "Storage: not known" in replay.run(absent, "status").stdout
     replay.run(absent, *ADVICE.split(), expect=1)
-    assert "keeps nothing" in replay.run(client | {"storage": {"cls": "noop"}}, *ADVICE.split(), expect=2).stderr
+    assert (
+        "keeps nothing" in replay.run(client | {"storage": {"cls": "noop"}}, *ADVICE.split(), expect=2).stderr
+    )
     assert position(journal) == 20
 
 
 def test_a_worker_looks_after_an_outage(journal, own, postgresql, replay):
     relay = own(Relay(postgresql.port))
     journal.publish(ORIGINS[:50])
-    worker = replay.start({"storage": postgresql.config(relay.port), "journal_client": journal.client(on_eof=None)})
+    worker = replay.start(
+        {"storage": postgresql.config(relay.port), "journal_client": journal.client(on_eof=None)}
+    )
     worker.wait_until(lambda: journal.lag() == 0, "lag 0")
 
     relay.cut()

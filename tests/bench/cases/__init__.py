@@ -10,6 +10,7 @@ from .distance import distance
 from .following import following
 from .growth import growth
 from .huge_directory import huge_directory
+from .loss_check import loss_check
 from .mirroring import mirroring
 from .second_pass import second_pass
 from .throughput import throughput
@@ -20,6 +21,7 @@ CASES: dict[str, Callable[[Lab], Iterable[Row]]] = {
     "growth": growth,
     "second-pass": second_pass,
     "verifying": verifying,
+    "loss-check": loss_check,
     "distance": distance,
     "contention": contention,
     "following": following,
