@@ -1,17 +1,17 @@
 """Servers of several nodes, which fail in part. They belong in a `private_servers()` set."""
 
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any
 
 import psycopg
 from cassandra import ConsistencyLevel, DriverException
 from cassandra.cluster import NoHostAvailable
 from cassandra.query import SimpleStatement
-from confluent_kafka import KafkaException
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from . import Config
-from .journal import Journal
+from .journal import Journal, Offsets
 from .servers import Servers
 from .storages import Cassandra, Postgresql
 from .waiting import wait_until
@@ -32,6 +32,19 @@ class ReplicatedJournal(Journal):
     def wait_until_whole(self) -> None:
         """Until every broker is listed and every replica is in sync, so that any broker may go."""
         wait_until(self._is_whole, "every replica to be in sync", interval=0.5)
+
+    def committed(self, group: str | None = None) -> Offsets:
+        """Through a consumer, as the admin client may crash while the coordinator is down."""
+        settings = self._client_settings | {"group.id": group or self.group, "enable.auto.commit": False}
+        asked = [TopicPartition(topic, index) for topic in self._created for index in range(self.partitions)]
+
+        def ask() -> list[TopicPartition]:
+            with suppress(KafkaException), closing(Consumer(settings)) as consumer:
+                return consumer.committed(asked, timeout=3)
+            return []
+
+        answer = wait_until(ask, "the group's coordinator")
+        return {(at.topic, at.partition): at.offset for at in answer if at.offset >= 0}
 
     def _is_whole(self) -> bool:
         with suppress(KafkaException):

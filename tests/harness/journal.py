@@ -53,8 +53,11 @@ class Journal:
         self.prefix = f"test-{uuid.uuid4().hex[:12]}.objects"
         self.group = f"{self.prefix}.group"
         self._client_settings: dict[str, Any] = {"bootstrap.servers": self.broker, "log_level": 2}
+        if len(names) > 1:  # so that the tests' own clients do not wait long for a frozen broker
+            self._client_settings |= {"socket.timeout.ms": 5000, "topic.metadata.refresh.interval.ms": 2000}
         self.admin = AdminClient(self._client_settings)
         defaults = {"message.max.bytes": LARGEST_MESSAGE, "enable.idempotence": True}
+        defaults |= {"request.timeout.ms": 4000} if len(names) > 1 else {}
         self._producer_settings = self._client_settings | defaults | producer
         self._producer = Producer(self._producer_settings)
         self._created: set[str] = set()

@@ -100,7 +100,7 @@ def _config(site: Site, redis: Redis, strategy: str) -> Config:
     return {
         "storage": pipeline("buffer", "filter", tenacious(10_000), backend),
         "journal_client": client,
-        "replayer": redis.reporter() | {"write_timeout": 6},
+        "replayer": redis.reporter() | {"write_timeout": 6, "loss_check_interval": 20},
     }
 
 
