@@ -12,9 +12,9 @@ from swh.model.model import Origin
 from harness import HOST
 from harness.clusters import PostgresqlPair
 from harness.generator import generate, origins
+from harness.health import get
 from harness.journal import Journal
 from harness.messages import Message, as_message
-from harness.health import get
 from harness.ports import free_port
 from harness.relay import Relay
 from harness.servers import private_servers
