@@ -3,6 +3,7 @@
 import json
 import shutil
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
@@ -50,6 +51,12 @@ def assert_no_alarm(replay, config):
 
 def position(journal):
     return journal.committed()[journal.topic("origin"), 0]
+
+
+def commit_as_another_program(journal, offset):
+    moved = ConsumerGroupTopicPartitions(journal.group, [TopicPartition(journal.topic("origin"), 0, offset)])
+    journal.members()  # waits for the coordinator
+    journal.admin.alter_consumer_group_offsets([moved])[journal.group].result()
 
 
 def delete(database, messages):
@@ -111,6 +118,60 @@ def test_a_repair_or_a_decision_ends_the_alarm(config, database, journal, remedy
 
     assert_no_alarm(replay, config)
     assert position(journal) == 700
+
+
+def test_a_loss_just_before_a_stop_is_remembered(config, database, journal, replay):
+    journal.publish(ORIGINS[:100])
+    worker = replay.start(config | {"journal_client": journal.client(on_eof=None, batch_size=5)})
+    worker.wait_until(lambda: journal.lag() == 0, "lag 0")
+    delete(database, ORIGINS[60:100])
+    time.sleep(0.6)  # a failover is a pause in the writing
+    journal.publish(ORIGINS[100:200])
+    worker.wait_until(lambda: journal.lag() == 0, "lag 0")
+    worker.stop()
+
+    assert loss(replay, config) == "certain"
+    replay.run(config, *ADVICE.split())
+    assert position(journal) <= 60
+
+
+def test_what_went_to_the_wrong_database_is_lost_to_the_right_one(config, journal, replay, tmp_path):
+    wrong = config | {"storage": {"cls": "sqlite", "db": str(tmp_path / "wrong.sqlite")}}
+    for part, used in ((ORIGINS[:100], config), (ORIGINS[100:500], wrong), (ORIGINS[500:600], config)):
+        journal.publish(part)
+        replay.run(used)
+
+    assert loss(replay, config) == "certain"
+    replay.run(config, *ADVICE.split())
+    assert_no_alarm(replay, config)
+    replay.run(config, "verify")
+
+
+def test_a_gap_that_no_sample_met_is_read_again_with_a_later_loss(config, database, journal, replay):
+    for part in (ORIGINS[:100], ORIGINS[100:600]):
+        journal.publish(part)
+        replay.run(config)
+    delete(database, ORIGINS[150:170] + ORIGINS[580:600])
+    replay.run(config)
+
+    replay.run(config, *ADVICE.split())
+
+    assert position(journal) == 100 - MARGIN
+
+
+def test_an_inherited_group_that_began_at_latest_does_not_go_back_to_the_start(
+    config, database, journal, replay
+):
+    config["journal_client"]["auto_offset_reset"] = "latest"
+    journal.publish(ORIGINS[:400])
+    commit_as_another_program(journal, 400)
+    journal.publish(ORIGINS[400:600])
+    replay.run(config)
+    delete(database, ORIGINS[580:600])
+
+    replay.run(config, *ADVICE.split())
+
+    assert position(journal) == 580 - MARGIN
 
 
 def test_looking_creates_no_file(config, database, journal, replay):
@@ -183,9 +244,7 @@ def test_what_was_skipped_on_purpose_is_no_loss_and_stays_skipped(config, databa
 
 def test_another_programs_commit_is_a_possible_loss(config, journal, replay):
     journal.publish(ORIGINS[:50])
-    moved = ConsumerGroupTopicPartitions(journal.group, [TopicPartition(journal.topic("origin"), 0, 50)])
-    journal.members()
-    journal.admin.alter_consumer_group_offsets([moved])[journal.group].result()
+    commit_as_another_program(journal, 50)
 
     assert loss(replay, config | {"journal_client": journal.client(auto_offset_reset="latest")}) is None
     assert loss(replay, config) == "possible"

@@ -79,7 +79,8 @@ pub(super) async fn run(
     let ending = match losses {
         Some(losses) => {
             let writer = Arc::new(writer.sampling(losses.samples.clone()));
-            losses.during(engine.run(&mut *journal, writer), replayer.loss_check_interval).await
+            let run = async |journal: &mut dyn Journal| engine.run(journal, writer).await;
+            losses.during(&mut *journal, run, replayer.loss_check_interval).await
         }
         None => engine.run(&mut *journal, Arc::new(writer)).await,
     };

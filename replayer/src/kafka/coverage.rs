@@ -1,7 +1,7 @@
 //! The part of a commit's note that says which of the messages before the commit are in the storage. Pure.
 //!
 //! Without it, a storage that has lost objects cannot be told from a group that never stored them. Its words are such
-//! as `at=90 since=5 inherited=1 skipped=10-20 failed=48,89 checked=50 lost=60`.
+//! as `at=90 since=5 inherited=3 skipped=10-20 failed=48,89 checked=50 lost=60`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -12,21 +12,23 @@ use super::{Commits, Offsets, Partition};
 const WINDOW: i64 = 8;
 /// Past this many, the oldest two are merged.
 const MOST_SKIPS: usize = 4;
+/// Past this many, the first and the latest are kept. One may be mended and another not, as with a wrong database.
+const MOST_LOSSES: usize = 4;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Coverage {
     /// Before this offset, it is not known which messages failed.
     since: i64,
-    /// Another program committed those, and may have skipped them.
-    inherited: bool,
+    /// Another program committed the messages before this offset, and may have skipped them.
+    pub inherited: i64,
     /// Passed over on purpose. Ascending.
     skipped: Vec<Range<i64>>,
     /// Only those in the windows before `checked` and before the commit.
     failed: BTreeSet<i64>,
     /// The commit when the storage was last found whole.
     pub checked: i64,
-    /// A message whose object was found to be lost.
-    pub lost: Option<i64>,
+    /// Messages whose objects were found to be absent.
+    pub lost: BTreeSet<i64>,
 }
 
 /// What became of a message before the commit.
@@ -57,22 +59,21 @@ fn window_before(offset: i64) -> Range<i64> {
 }
 
 impl Coverage {
-    /// From the `fields` of a note on `commit`. Without `at`, it is another program's commit. So it is with the wrong
-    /// one: a tool that moves or translates an offset may keep its metadata.
+    /// From the `fields` of a note on `commit`. Without any, it is another program's commit.
     pub(super) fn parse(fields: &BTreeMap<&str, &str>, commit: i64) -> Self {
         let offset = |text: &str| text.parse().ok().filter(|offset| (0..i64::MAX).contains(offset));
         let field = |name| offset(fields.get(name)?);
         let list = |name| fields.get(name).into_iter().flat_map(|list| list.split(','));
-        if field("at") != Some(commit) {
-            return Self { since: commit, inherited: true, checked: commit, ..Self::default() };
+        if fields.is_empty() {
+            return Self { since: commit, inherited: commit, checked: commit, ..Self::default() };
         }
         let mut coverage = Self {
             since: field("since").unwrap_or(0),
-            inherited: field("inherited") == Some(1),
+            inherited: field("inherited").unwrap_or(0),
             skipped: Vec::new(),
             failed: list("failed").filter_map(offset).collect(),
             checked: field("checked").unwrap_or(0),
-            lost: field("lost"),
+            lost: list("lost").filter_map(offset).take(MOST_LOSSES).collect(),
         };
         let skips = list("skipped").filter_map(|skip| skip.split_once('-'));
         skips.filter_map(|(start, end)| Some(offset(start)?..offset(end)?)).for_each(|skip| coverage.skip(skip));
@@ -81,15 +82,16 @@ impl Coverage {
 
     pub(super) fn words(&self, commit: i64) -> String {
         let unless_0 = |number: i64| if number == 0 { String::new() } else { number.to_string() };
+        let list = |offsets: &BTreeSet<i64>| Vec::from_iter(offsets.iter().map(i64::to_string)).join(",");
         let skipped: Vec<_> = self.skipped.iter().map(|skip| format!("{}-{}", skip.start, skip.end)).collect();
         let fields = [
             ("at", commit.to_string()),
             ("since", unless_0(self.since)),
-            ("inherited", unless_0(self.inherited.into())),
+            ("inherited", unless_0(self.inherited)),
             ("skipped", skipped.join(",")),
-            ("failed", Vec::from_iter(self.failed.iter().map(i64::to_string)).join(",")),
+            ("failed", list(&self.failed)),
             ("checked", unless_0(self.checked)),
-            ("lost", self.lost.map(|lost| lost.to_string()).unwrap_or_default()),
+            ("lost", list(&self.lost)),
         ];
         let words = fields.iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| format!("{name}={value}"));
         Vec::from_iter(words).join(" ")
@@ -99,12 +101,13 @@ impl Coverage {
     pub(crate) fn for_commit(&mut self, offset: i64) -> Self {
         let (checked, kept_from) = (window_before(self.checked), window_before(offset).start);
         self.failed.retain(|failed| *failed >= kept_from || checked.contains(failed));
-        Self { failed: self.failed.range(..offset).copied().collect(), skipped: self.skipped.clone(), ..*self }
+        let failed = self.failed.range(..offset).copied().collect();
+        Self { failed, skipped: self.skipped.clone(), lost: self.lost.clone(), ..*self }
     }
 
     /// The offsets to ask the storage about, ascending. They may overlap.
     pub(crate) fn windows(&self, commit: i64) -> Vec<Range<i64>> {
-        let windows = self.lost.map(|lost| lost..lost + 1).into_iter().chain([self.checked, commit].map(window_before));
+        let windows = self.lost.iter().map(|lost| *lost..lost + 1).chain([self.checked, commit].map(window_before));
         let mut windows: Vec<_> = windows.filter(|it| !it.is_empty() && it.end <= commit).collect();
         windows.sort_by_key(|window| window.start);
         windows.dedup();
@@ -113,7 +116,7 @@ impl Coverage {
 
     pub(crate) fn fate(&self, offset: i64) -> Fate {
         let is_left_out = self.failed.contains(&offset) || self.skipped.iter().any(|skip| skip.contains(&offset));
-        match (offset >= self.since, self.inherited) {
+        match (offset >= self.since, offset < self.inherited) {
             _ if is_left_out => Fate::NotStored,
             (true, _) => Fate::Stored,
             (false, false) => Fate::StoredOrFailed,
@@ -132,6 +135,15 @@ impl Coverage {
         self.failed.insert(offset);
     }
 
+    pub(crate) fn lose(&mut self, offset: i64) {
+        self.lost.insert(offset);
+        if self.lost.len() > MOST_LOSSES
+            && let Some(older) = self.lost.iter().skip(1).copied().find(|lost| *lost != offset)
+        {
+            self.lost.remove(&older);
+        }
+    }
+
     /// After the commit was moved on purpose.
     pub(crate) fn moved(mut self, from: i64, to: i64) -> Self {
         if to >= from {
@@ -139,7 +151,8 @@ impl Coverage {
         } else {
             self.skipped.retain(|skip| skip.start < to);
             self.skipped.iter_mut().for_each(|skip| skip.end = skip.end.min(to));
-            (self.since, self.checked, self.lost) = (to, self.checked.min(to), self.lost.filter(|lost| *lost < to));
+            self.lost.retain(|lost| *lost < to);
+            (self.since, self.inherited, self.checked) = (to, self.inherited.min(to), self.checked.min(to));
         }
         self.for_commit(to)
     }
@@ -147,21 +160,21 @@ impl Coverage {
     /// After a person has said that whatever is absent before `commit` may stay so.
     pub(crate) fn accepted(mut self, commit: i64) -> Self {
         self.failed.extend(window_before(commit));
-        (self.checked, self.lost) = (commit, None);
+        (self.checked, self.lost) = (commit, BTreeSet::new());
         self.for_commit(commit)
     }
 
     pub(crate) fn learn(&mut self, partition: &Partition, last_check: &LastCheck) {
         match last_check {
             LastCheck::None | LastCheck::Undecided => {}
-            LastCheck::Lost(lost) => self.lost = self.lost.into_iter().chain(lost.get(partition).copied()).min(),
+            LastCheck::Lost(lost) => lost.get(partition).into_iter().for_each(|lost| self.lose(*lost)),
             LastCheck::Whole(commits) => {
                 // Unless another worker has since checked, or found a loss.
                 if let Some(commit) = commits.get(partition)
                     && (commit.offset >= self.checked && commit.coverage.lost == self.lost)
                 {
                     self.failed.extend(commit.coverage.failed.range(window_before(commit.offset)));
-                    (self.checked, self.lost) = (commit.offset, None);
+                    (self.checked, self.lost) = (commit.offset, BTreeSet::new());
                 }
             }
         }
@@ -199,12 +212,12 @@ mod tests {
 
     #[test]
     fn the_first_version_is_read_and_written() {
-        let text = "replay/1 missed=7 at=90 since=5 inherited=1 skipped=10-20 failed=48,89 checked=50 lost=60";
+        let text = "replay/1 missed=7 at=90 since=5 inherited=3 skipped=10-20 failed=48,89 checked=50 lost=60";
         let commit = Commit::read(90, text);
         assert_eq!(commit.metadata(), text);
         assert_eq!(commit.coverage.windows(90), [42..50, 60..61, 82..90]);
-        let fates = [4, 5, 19, 20, 89].map(|offset| commit.coverage.fate(offset));
-        assert_eq!(fates, [Fate::Unknown, Fate::Stored, Fate::NotStored, Fate::Stored, Fate::NotStored]);
+        let fates = [2, 4, 19, 20, 89].map(|offset| commit.coverage.fate(offset));
+        assert_eq!(fates, [Fate::Unknown, Fate::StoredOrFailed, Fate::NotStored, Fate::Stored, Fate::NotStored]);
     }
 
     #[test]
@@ -214,6 +227,12 @@ mod tests {
             assert_eq!((coverage.fate(89), coverage.fate(90)), (Fate::Unknown, Fate::Stored), "{text}");
             assert_eq!(coverage.windows(90), vec![82..90; 1]);
         }
+    }
+
+    #[test]
+    fn a_note_that_was_carried_to_another_offset_names_no_message() {
+        let text = "replay/1 missed=2 last=349:5:6 at=350";
+        assert_eq!([350, 400].map(|offset| Commit::read(offset, text).note.last.is_some()), [true, false]);
     }
 
     #[test]
@@ -228,7 +247,7 @@ mod tests {
 
     #[test]
     fn a_move_forward_is_a_skip_and_a_move_back_undoes_it() {
-        let forward = Coverage { lost: Some(45), checked: 40, ..Coverage::default().moved(0, 30) }.moved(50, 70);
+        let forward = Coverage { lost: [45].into(), checked: 40, ..Coverage::default().moved(0, 30) }.moved(50, 70);
         assert_eq!(forward.read_parts(0..100), [30..50, 70..100]);
         assert_eq!(forward.read_parts(35..60), vec![35..50; 1]);
 
@@ -241,13 +260,13 @@ mod tests {
     fn a_loss_stays_noted_until_a_check_has_seen_it_mended() {
         let mut coverage = Coverage::default();
         let before_the_loss = whole_at(10, &coverage);
-        for lost in [20, 30] {
+        for lost in [20, 30, 31, 32, 33, 25] {
             coverage.learn(&partition(), &LastCheck::Lost([(partition(), lost)].into()));
         }
         coverage.learn(&partition(), &before_the_loss);
-        assert_eq!((coverage.checked, coverage.lost), (0, Some(20)));
+        assert_eq!((coverage.checked, &coverage.lost), (0, &[20, 25, 32, 33].into()));
         coverage.learn(&partition(), &whole_at(40, &coverage));
-        assert_eq!((coverage.checked, coverage.lost), (40, None));
+        assert_eq!((coverage.checked, coverage.lost), (40, BTreeSet::new()));
     }
 
     #[test]

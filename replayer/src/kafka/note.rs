@@ -23,7 +23,13 @@ pub(crate) type Commits = BTreeMap<Partition, Commit>;
 
 impl Commit {
     pub(crate) fn read(offset: i64, metadata: &str) -> Self {
-        Self { offset, note: Note::parse(metadata), coverage: Coverage::parse(&fields(metadata), offset) }
+        let (mut note, mut fields) = (Note::parse(metadata), fields(metadata));
+        // A tool that moves or translates an offset may keep its metadata, whose offsets then mean nothing.
+        if fields.get("at") != Some(&offset.to_string().as_str()) {
+            note.last = None;
+            fields.clear();
+        }
+        Self { offset, note, coverage: Coverage::parse(&fields, offset) }
     }
 
     pub(crate) fn metadata(&self) -> String {

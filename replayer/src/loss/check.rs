@@ -74,7 +74,11 @@ impl LossCheck {
     }
 
     pub(super) fn sample(&self, group: &Group, topics: &Subscription, commits: &Commits) -> Result<Findings, Error> {
-        self.run_on_all(group, topics, &chosen(commits, &mut fastrand::Rng::new()))
+        let findings = self.run_on_all(group, topics, &chosen(commits, &mut fastrand::Rng::new()))?;
+        if findings.sampled == 0 && findings.losses.is_empty() {
+            findings.check_all_were_read()?;
+        }
+        Ok(findings)
     }
 
     pub(super) fn inquiry<'a>(
@@ -110,19 +114,12 @@ impl Inquiry<'_> {
         let mut windows: Vec<_> =
             self.commits.iter().map(|(it, commit)| (it, commit.coverage.windows(commit.offset).into_iter())).collect();
         let mut findings = Findings::default();
-        for (partition, commit) in self.commits {
-            // Nothing can show that this one is mended.
-            let aged_out =
-                commit.coverage.lost.filter(|lost| self.positions.get(partition).is_some_and(|it| *lost < it.start));
-            findings.losses.extend(aged_out.map(|offset| (partition.clone(), Loss { offset, certainty: Certain })));
-        }
         loop {
             let next = windows.iter_mut().filter_map(|(partition, left)| Some(((*partition).clone(), left.next()?)));
             let is_open = |it: &Partition| !findings.losses.contains_key(it) && !findings.unread.contains(it);
             let spans: Spans = next.filter(|(it, _)| is_open(it)).collect();
             if spans.is_empty() {
-                findings.sampled = self.commits.keys().filter(|it| !findings.unread.contains(it)).cloned().collect();
-                return Ok(findings);
+                break;
             }
             let answers = self.ask(&spans, usize::MAX, TOMBSTONE_REACH)?;
             findings.unread.extend(spans.into_keys().filter(|partition| !answers.contains_key(partition)));
@@ -132,6 +129,17 @@ impl Inquiry<'_> {
                 findings.losses.extend(loss);
             }
         }
+        // A noted loss stands until its object is seen again.
+        for (partition, commit) in self.commits {
+            let is_out_of_reach = |lost: &&i64| {
+                findings.unread.contains(partition) || self.positions.get(partition).is_some_and(|it| **lost < it.start)
+            };
+            if let Some(&offset) = commit.coverage.lost.first().filter(is_out_of_reach) {
+                findings.losses.entry(partition.clone()).or_insert(Loss { offset, certainty: Certain });
+            }
+        }
+        findings.sampled = self.commits.len() - findings.unread.len();
+        Ok(findings)
     }
 
     /// About the first `most` messages of each span. A partition that cannot be read is left out.
@@ -211,9 +219,11 @@ impl Inquiry<'_> {
 fn chosen(commits: &Commits, rng: &mut fastrand::Rng) -> Commits {
     let mut all: Vec<(&Partition, &Commit)> = commits.iter().filter(|(_, commit)| commit.offset > 0).collect();
     rng.shuffle(&mut all);
-    all.sort_by_key(|(partition, commit)| (&partition.topic, commit.coverage.lost.is_none()));
+    all.sort_by_key(|(partition, commit)| (&partition.topic, commit.coverage.lost.is_empty()));
     let few = all.chunk_by(|a, b| a.0.topic == b.0.topic).flat_map(|topic| {
-        topic.iter().take(topic.partition_point(|(_, commit)| commit.coverage.lost.is_some()).max(PARTITIONS_PER_TOPIC))
+        topic
+            .iter()
+            .take(topic.partition_point(|(_, commit)| !commit.coverage.lost.is_empty()).max(PARTITIONS_PER_TOPIC))
     });
     few.map(|(partition, commit)| ((*partition).clone(), (*commit).clone())).collect()
 }
@@ -227,7 +237,7 @@ mod tests {
         let partition = |topic: &str, index| Partition { topic: topic.into(), index };
         let all = ["a", "b"].into_iter().flat_map(|topic| (0..256).map(move |index| partition(topic, index)));
         let mut commits: Commits = all.map(|it| (it, Commit::read(100, ""))).collect();
-        commits.get_mut(&partition("b", 77)).unwrap().coverage.lost = Some(3);
+        commits.get_mut(&partition("b", 77)).unwrap().coverage.lose(3);
 
         let chosen = chosen(&commits, &mut fastrand::Rng::with_seed(1));
 

@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use replay_backends::{Error, ErrorKind};
+
 use super::Certainty;
-use crate::kafka::Partition;
+use crate::kafka::{Partition, first_few};
 use crate::telemetry::text::{count, plural};
 
 #[derive(Clone, Copy, Debug)]
@@ -17,7 +19,8 @@ pub(crate) struct Loss {
 pub(crate) struct Findings {
     /// How many objects the storage was asked for.
     pub objects: u64,
-    pub sampled: BTreeSet<Partition>,
+    /// How many partitions.
+    pub sampled: usize,
     /// Those that were to be sampled, and could not be read.
     pub unread: BTreeSet<Partition>,
     pub losses: BTreeMap<Partition, Loss>,
@@ -33,7 +36,12 @@ impl Findings {
     }
 
     pub(crate) fn all_clear(&self) -> String {
-        format!("no loss in a sample of {}", plural(self.objects, "committed object"))
+        let unread = self.check_all_were_read().err().map(|error| format!(", but {error}")).unwrap_or_default();
+        format!("no loss in a sample of {}{unread}", plural(self.objects, "committed object"))
+    }
+
+    pub(crate) fn check_all_were_read(&self) -> Result<(), Error> {
+        if self.unread.is_empty() { Ok(()) } else { Err(unreadable(first_few(self.unread.iter()))) }
     }
 
     /// `None` if nothing is lost.
@@ -44,7 +52,13 @@ impl Findings {
             Certainty::Certain => "the storage has lost objects that the group has committed",
             Certainty::Possible => "the storage lacks objects that another program committed, or skipped on purpose",
         };
-        let (lacking, sampled) = (count(self.losses.len() as u64), plural(self.sampled.len() as u64, "partition"));
+        let (lacking, sampled) =
+            (count(self.losses.len() as u64), plural((self.sampled + self.unread.len()) as u64, "partition"));
         Some(format!("{what}, in {lacking} of {sampled} sampled, as at {partition}, offset {offset}"))
     }
+}
+
+pub(super) fn unreadable(partitions: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Outage, format!("{partitions} cannot be read"))
+        .with_remedy("Try again once each has a leader, or leave its type out with -t.")
 }

@@ -5,6 +5,7 @@
 
 mod bisection;
 mod check;
+mod checked_journal;
 mod evidence;
 mod findings;
 mod rewind;

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use replay_backends::{Error, ErrorKind};
+use replay_backends::Error;
 
 use super::bisection::{Bisection, MESSAGES_PER_STEP};
 use super::check::Inquiry;
+use super::findings::unreadable;
 use super::{Findings, LossCheck};
+use crate::config::StartAt;
 use crate::journal::kafka::{Spans, Subscription};
 use crate::kafka::{Commit, Commits, Group, Offsets, Partition};
 
@@ -17,11 +19,13 @@ impl LossCheck {
         commits.retain(|_, commit| commit.offset > 0);
         let inquiry = self.inquiry(group, topics, &commits)?;
         let findings = inquiry.findings()?;
-        if let Some(partition) = findings.unread.first() {
-            return Err(unreadable(partition));
-        }
+        findings.check_all_were_read()?;
         let stretches = |partition: &Partition, end: i64| {
-            Some(commits.get(partition)?.coverage.read_parts(inquiry.positions.get(partition)?.start..end))
+            // A log that ends before its commit is read again from its start anyway.
+            let log = inquiry.positions.get(partition).filter(|log| !log.is_beyond)?;
+            let coverage = &commits.get(partition)?.coverage;
+            let began = if self.start_at == StartAt::Latest { coverage.inherited } else { 0 };
+            Some(coverage.read_parts(log.start.max(began)..end))
         };
         let lost = findings.losses.iter().filter_map(|(partition, loss)| {
             Some((partition.clone(), Bisection::new(stretches(partition, loss.offset + 1)?)?))
@@ -34,7 +38,8 @@ impl LossCheck {
                 let parts = stretches(partition, *offset).unwrap_or_default();
                 if let Some(part) = parts.iter().find(|part| part.end > coverage.checked) {
                     let since_the_check = coverage.checked.saturating_sub(margin).max(part.start);
-                    offsets.entry(partition.clone()).or_insert(since_the_check);
+                    let offset = offsets.entry(partition.clone()).or_insert(since_the_check);
+                    *offset = since_the_check.min(*offset);
                 }
             }
         }
@@ -61,10 +66,5 @@ fn bisect(inquiry: &Inquiry, mut searches: BTreeMap<Partition, Bisection>, margi
 
 /// A worker notes the loss that it finds.
 fn workers_wrote_on(findings: &Findings, commits: &Commits) -> bool {
-    findings.losses.keys().filter_map(|partition| commits.get(partition)).any(|commit| commit.coverage.lost.is_some())
-}
-
-fn unreadable(partition: &Partition) -> Error {
-    Error::new(ErrorKind::Outage, format!("{partition} cannot be read"))
-        .with_remedy("Try again once it has a leader, or leave its type out with -t.")
+    findings.losses.keys().filter_map(|partition| commits.get(partition)).any(|commit| !commit.coverage.lost.is_empty())
 }

@@ -1,4 +1,4 @@
-//! A worker's loss checks: at its start, after an outage, at intervals, and at its end.
+//! A worker's loss checks: at its start, after an outage, at intervals, and when it gives up partitions.
 
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
@@ -9,14 +9,16 @@ use replay_backends::Outages;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep, timeout};
 
+use super::checked_journal::CheckedJournal;
 use super::{Certainty, Findings, LossCheck};
 use crate::exit::Usage;
+use crate::journal::Journal;
 use crate::journal::kafka::Wanted;
 use crate::kafka::{Cluster, Commits, Group, LastCheck, Offsets};
 use crate::lock;
 use crate::pipeline::{Sample, Samples};
 
-/// How long the first check may hold up the start, and the last one the exit. The first then goes on meanwhile.
+/// How long a check may hold up the start, and a rebalance or the exit. It then goes on meanwhile.
 const LONGEST_AT_START: Duration = Duration::from_secs(10);
 const LONGEST_AT_END: Duration = Duration::from_secs(2);
 /// After a check that failed, and between those that outages cause.
@@ -57,14 +59,18 @@ impl Watch {
         timeout(LONGEST_AT_START, self.on_a_thread(Self::check)).await.ok();
     }
 
-    /// Checks for as long as `work` goes on, and once more after it.
-    pub(crate) async fn during<T>(self: Arc<Self>, work: impl Future<Output = T>, interval: Duration) -> T {
-        let outcome = tokio::select! {
-            outcome = work => outcome,
+    /// Checks for as long as `work` reads the journal.
+    pub(crate) async fn during<T>(
+        self: Arc<Self>,
+        journal: &mut dyn Journal,
+        work: impl AsyncFnOnce(&mut dyn Journal) -> T,
+        interval: Duration,
+    ) -> T {
+        let mut journal = CheckedJournal::new(journal, self.clone());
+        tokio::select! {
+            outcome = work(&mut journal) => outcome,
             never = self.keep_checking(interval) => match never {},
-        };
-        self.at_end().await;
-        outcome
+        }
     }
 
     async fn keep_checking(self: &Arc<Self>, interval: Duration) -> Infallible {
@@ -84,10 +90,9 @@ impl Watch {
     }
 
     /// Only for what the samples show, which takes no Kafka client unless something is absent.
-    async fn at_end(self: &Arc<Self>) {
+    pub(super) async fn before_letting_go(self: Arc<Self>) {
         let check_samples = |watch: &Self, state: &mut State, done| {
-            let known = state.suspects.clone();
-            if watch.ask_for_samples(state).is_ok() && state.suspects != known {
+            if watch.ask_for_samples(state).is_ok_and(|are_absent| are_absent) {
                 watch.check(state, done);
             }
         };
@@ -129,22 +134,26 @@ impl Watch {
         error.is::<Usage>() || !self.outages.ongoing().is_empty()
     }
 
-    fn ask_for_samples(&self, state: &mut State) -> anyhow::Result<()> {
+    /// Returns whether any is absent. The commits note that at once, as the next check of a note allows for tombstones.
+    fn ask_for_samples(&self, state: &mut State) -> anyhow::Result<bool> {
         if state.samples.is_empty() {
             state.samples = lock(&self.samples).take();
         }
         let missing = self.check.missing(&Vec::from_iter(state.samples.iter().map(|it| it.object.clone())))?;
-        for Sample { partition, offset, .. } in missing.into_iter().filter_map(|place| state.samples.get(place)) {
+        for Sample { partition, offset, .. } in missing.iter().filter_map(|place| state.samples.get(*place)) {
             let first = state.suspects.entry(partition.clone()).or_insert(*offset);
             *first = *offset.min(first);
         }
         state.samples.clear();
-        Ok(())
+        if !missing.is_empty() {
+            self.last_check.send_replace(LastCheck::Lost(state.suspects.clone()));
+        }
+        Ok(!missing.is_empty())
     }
 
     fn ask(&self, group: &Group, state: &mut State) -> anyhow::Result<(Findings, LastCheck)> {
         let subscription = self.wanted.select_quietly(&group.ask(Cluster::topics)?)?;
-        let commits = match &state.commits {
+        let mut commits = match &state.commits {
             Some(commits) => commits.clone(),
             None => state.commits.insert(group.commits(&subscription.partitions)?.found).clone(),
         };
@@ -153,19 +162,20 @@ impl Watch {
         // A suspect goes the way of a noted loss, which allows for tombstones.
         let mut with_suspects = commits.clone();
         for (partition, commit) in &mut with_suspects {
-            commit.coverage.lost = commit.coverage.lost.into_iter().chain(state.suspects.get(partition).copied()).min();
+            state.suspects.get(partition).inspect(|suspect| commit.coverage.lose(**suspect));
         }
         let findings = self.check.sample(group, &subscription, &with_suspects)?;
         let is_open = |partition: &_, offset: &mut i64| {
-            !findings.sampled.contains(partition) || commits.get(partition).is_none_or(|it| it.offset <= *offset)
+            findings.unread.contains(partition) || commits.get(partition).is_none_or(|it| it.offset <= *offset)
         };
         state.suspects.retain(is_open);
         state.suspects.extend(findings.losses.iter().map(|(partition, loss)| (partition.clone(), loss.offset)));
         state.commits = None;
-        let last_check = match () {
-            () if !findings.losses.is_empty() => LastCheck::Lost(state.suspects.clone()),
-            () if state.suspects.is_empty() && findings.unread.is_empty() => LastCheck::Whole(commits),
-            () => LastCheck::Undecided,
+        commits.retain(|partition, _| !findings.unread.contains(partition));
+        let last_check = match (findings.losses.is_empty(), state.suspects.is_empty()) {
+            (false, _) => LastCheck::Lost(state.suspects.clone()),
+            (true, true) => LastCheck::Whole(commits),
+            (true, false) => LastCheck::Undecided,
         };
         Ok((findings, last_check))
     }

@@ -57,8 +57,9 @@ pub(super) fn clear_losses(journal: JournalGroup, check: Option<LossCheck>, opti
     let topics = journal.subscription()?;
     let mut commits = journal.group.commits(&topics.partitions)?.whole()?;
     let found = check.map(|check| check.run_on_all(&journal.group, &topics, &commits)).transpose()?.unwrap_or_default();
+    found.check_all_were_read()?;
     let lost_at = |partition: &Partition, commit: &Commit| {
-        found.losses.get(partition).map(|loss| loss.offset).or(commit.coverage.lost)
+        found.losses.get(partition).map(|loss| loss.offset).or(commit.coverage.lost.first().copied())
     };
     commits.retain(|partition, commit| commit.note.tells_of_loss() || lost_at(partition, commit).is_some());
     if commits.is_empty() {
@@ -83,12 +84,17 @@ pub(super) fn clear_losses(journal: JournalGroup, check: Option<LossCheck>, opti
     Ok(say(&format!("Cleared the losses of {cleared}.\n"))?)
 }
 
-pub(super) fn check_is_stopped(group: &Group, options: Options) -> Result<(), Error> {
+fn check_is_stopped(group: &Group, options: Options) -> Result<(), Error> {
     match group.check_is_stopped() {
         Err(error) if options.dry_run => tracing::warn!("without --dry-run this would be refused: {error}"),
         result => result?,
     }
     Ok(())
+}
+
+/// Before a search that may take minutes.
+pub(super) fn refuse_early(group: &Group, options: Options) -> Result<(), Error> {
+    if options.dry_run { Ok(()) } else { group.check_is_stopped() }
 }
 
 fn plan(positions: &Positions, wanted: &Offsets, start_at: StartAt) -> String {

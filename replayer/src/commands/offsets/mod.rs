@@ -267,7 +267,7 @@ fn reset_to_storage(
     options: change::Options,
 ) -> anyhow::Result<()> {
     let check = check.ok_or(Usage("--to storage: the config has no `storage`, or one that keeps nothing".into()))?;
-    change::check_is_stopped(&journal.group, options)?;
+    change::refuse_early(&journal.group, options)?;
     // Batches land out of order, so a backup may lack one and have those after it.
     let batch_size = config.journal(&[])?.batch_size.map_or(DEFAULT_BATCH_SIZE, usize::from);
     let margin = batch_size.saturating_mul(2 * config.replayer()?.concurrency(&config.storage()?));

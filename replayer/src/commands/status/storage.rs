@@ -17,7 +17,7 @@ pub(super) struct StorageReport {
     pub sampled: u64,
     pub loss: Option<Certainty>,
     pub partitions: Vec<LostPartition>,
-    /// Why the storage could not be checked.
+    /// Why the storage could not be checked, or not for every partition that was chosen.
     pub error: Option<String>,
     /// For a person.
     #[serde(skip)]
@@ -67,6 +67,7 @@ fn of_findings(findings: Findings) -> StorageReport {
         loss: loss.certainty,
     });
     let summary = problem.unwrap_or_else(|| findings.all_clear());
+    let error = findings.check_all_were_read().err().map(|error| error.to_string());
     let (sampled, loss) = (findings.objects, findings.certainty());
-    StorageReport { sampled, loss, partitions: partitions.collect(), error: None, summary }
+    StorageReport { sampled, loss, partitions: partitions.collect(), error, summary }
 }

@@ -59,17 +59,13 @@ impl Commits {
         self.0.update(|queue| offsets.into_iter().for_each(|(lease, offset)| queue.push(lease.id, offset)));
     }
 
-    /// Commits the same offset again where the storage was found to have lost objects, and the note does not say so.
-    pub(super) fn queue_new_losses(&self) {
-        let unnoted = self.0.lock().unnoted_losses();
-        if !unnoted.is_empty() {
-            self.0.update(|queue| {
-                for lease in unnoted {
-                    let offset = queue.sources.get(&lease).map(|(_, offset)| *offset);
-                    offset.inspect(|offset| queue.push(lease, *offset));
-                }
-            });
-        }
+    /// Commits the same offset again where a loss of stored objects was found or mended, and the note does not say so.
+    pub(super) fn renew_loss_notes(&self) {
+        self.0.update(|queue| {
+            for (lease, offset) in queue.with_outdated_losses() {
+                queue.push(lease, offset);
+            }
+        });
     }
 
     /// Waits until all is committed, a few attempts have failed, or time is up. Returns whether all is committed.
@@ -126,13 +122,19 @@ impl Queue {
         self.pending.insert(lease, Pending { source: source.clone(), commit, since });
     }
 
-    fn unnoted_losses(&self) -> Vec<LeaseId> {
-        let last_check = self.loss_checks.as_ref().map(watch::Receiver::borrow);
-        let Some(LastCheck::Lost(lost)) = last_check.as_deref() else { return Vec::new() };
-        let is_unnoted = |source: &Assigned| {
-            lost.get(&source.partition).is_some_and(|at| lock(&source.lease.coverage).lost.is_none_or(|it| *at < it))
+    fn with_outdated_losses(&self) -> Vec<(LeaseId, i64)> {
+        let Some(last_check) = self.loss_checks.as_ref().map(watch::Receiver::borrow) else { return Vec::new() };
+        let is_outdated = |source: &Assigned| {
+            let mut coverage = lock(&source.lease.coverage);
+            let noted = coverage.lost.clone();
+            coverage.learn(&source.partition, &last_check);
+            coverage.lost != noted
         };
-        self.sources.iter().filter(|(_, (source, _))| is_unnoted(source)).map(|(lease, _)| *lease).collect()
+        self.sources
+            .iter()
+            .filter(|(_, (source, _))| is_outdated(source))
+            .map(|(lease, (_, offset))| (*lease, *offset))
+            .collect()
     }
 
     fn acknowledge(&mut self, sent: &[Pending]) {

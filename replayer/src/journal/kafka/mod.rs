@@ -101,15 +101,15 @@ impl KafkaJournal {
 #[async_trait]
 impl Journal for KafkaJournal {
     fn request(&mut self, request: Request) {
+        if matches!(request, Request::Released | Request::Close) {
+            self.shared.commits.renew_loss_notes();
+        }
         match request {
             Request::Read => self.shared.demand.update(|demand| demand.wanted = true),
             Request::Hold(types) => self.shared.demand.update(|demand| demand.held_types = types),
             Request::Commit(offsets) => self.shared.commits.queue(offsets),
             Request::Released => self.shared.demand.update(|demand| demand.released = true),
-            Request::Close => {
-                self.shared.commits.queue_new_losses();
-                self.shared.demand.update(|demand| demand.closing = true);
-            }
+            Request::Close => self.shared.demand.update(|demand| demand.closing = true),
         }
     }
 

@@ -71,7 +71,7 @@ struct Monitor<'a> {
 
 impl Monitor<'_> {
     fn watch_commits(&mut self) {
-        self.shared.commits.queue_new_losses();
+        self.shared.commits.renew_loss_notes();
         let (trouble, (overdue, cause)) = (&self.shared.tally.trouble, self.shared.commits.overdue(COMMIT_OVERDUE));
         self.uncommitted.update(&overdue, "commits work again", || {
             let cause = cause.map_or_else(|| "the coordinator does not answer".to_owned(), |it| it.to_string());
