@@ -44,6 +44,27 @@ groups:
         annotations:
           summary: "A log of the journal was cut back or made anew. `replay offsets show --json` says which."
 
+      - alert: ReplayStorageLoss
+        expr: max by (job) (replay_storage_loss{certainty="certain"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The storage has lost committed objects. See `replay status`, then `replay offsets reset --to storage`."
+
+      - alert: ReplayPossibleStorageLoss
+        expr: max by (job) (replay_storage_loss{certainty="possible"}) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The storage lacks objects that another program committed or skipped. See `replay status`."
+
+      - alert: ReplayLossCheckFailing
+        expr: |
+          increase(replay_loss_checks_total{outcome="failed"}[15m]) > 10
+          unless on (job, instance) replay_outage == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot check the storage against its offsets. Its log says why."
+
       - alert: ReplayStalled
         expr: |
           replay_lag > 0

@@ -108,3 +108,19 @@ tests:
         eval_time: 45m
         exp_samples:
           - {labels: '{alertname="ReplaySlowWrites", job="slow"}', value: 1}
+
+  - name: a lost storage, and a check that keeps failing
+    interval: 1m
+    input_series:
+      - {series: 'replay_storage_loss{job="restored", certainty="certain"}', values: 0x50 3x10}
+      - {series: 'replay_storage_loss{job="moved", certainty="possible"}', values: 1x60}
+      - {series: 'replay_storage_loss{job="mended", certainty="certain"}', values: 2x30 0x30}
+      - {series: 'replay_loss_checks_total{job="blind", outcome="failed"}', values: 0+3x60}
+      - {series: 'replay_loss_checks_total{job="once", outcome="failed"}', values: 0x40 2x20}
+    promql_expr_test:
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 60m
+        exp_samples:
+          - {labels: '{alertname="ReplayStorageLoss", job="restored"}', value: 1}
+          - {labels: '{alertname="ReplayPossibleStorageLoss", job="moved"}', value: 1}
+          - {labels: '{alertname="ReplayLossCheckFailing", job="blind"}', value: 1}

@@ -12,6 +12,7 @@ use super::planner::Opening;
 use super::shared::Shared;
 use super::start::Plan;
 use crate::kafka::{Partition, native_list};
+use crate::lock;
 
 const SEEK: Duration = Duration::from_secs(10);
 
