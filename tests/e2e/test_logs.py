@@ -205,6 +205,21 @@ def test_a_topic_made_anew_under_a_worker_is_read_from_its_start(config, journal
     assert journal.lag() == 0
 
 
+def test_a_topic_that_is_made_anew_and_outgrows_a_frozen_worker(config, journal, postgresql, replay):
+    journal.publish(ORIGINS[:10])
+    worker = replay.start(config(on_eof=None, **{"topic.metadata.refresh.interval.ms": 1000}))
+    worker.wait_until(lambda: journal.lag() == 0, "the old topic")
+
+    worker.signal(signal.SIGSTOP)
+    journal.delete("origin")
+    journal.publish(ORIGINS[10:])
+    worker.signal(signal.SIGCONT)
+
+    worker.wait_until(lambda: postgresql.count("origin") == len(ORIGINS), "the new topic")
+    worker.stop()
+    assert "Truncated or made anew: 1 log." in worker.stdout
+
+
 def test_a_log_that_was_replaced_and_is_longer_is_read_from_its_start(config, journal, postgresql, replay):
     """As after an unclean election, which leaves the group's commit in place."""
     journal.publish(ORIGINS[:10])

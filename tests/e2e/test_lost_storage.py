@@ -1,6 +1,7 @@
 """A storage that has lost what the group committed is noticed, and one that has not is left in peace."""
 
 import json
+import re
 import shutil
 import sqlite3
 import time
@@ -329,9 +330,15 @@ def test_an_asynchronous_failover_under_a_worker_is_noticed_and_mended(journal, 
     def wait_for_metric(line):
         worker.wait_until(lambda: line in get(address, "/metrics")[1], line)
 
+    def good_checks():
+        found = re.search(r'replay_loss_checks_total{outcome="whole"} (\d+)', get(address, "/metrics")[1])
+        return int(found[1]) if found else 0
+
     journal.create()
     worker = replay.start(config)
     replay_live(messages[:500])
+    checks = good_checks()
+    worker.wait_until(lambda: good_checks() >= checks + 2, "a check that began at lag 0")
     pair.wait_for_standby()
     servers.down(pair.standby)
     replay_live(messages[500:600])

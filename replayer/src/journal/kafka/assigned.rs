@@ -31,6 +31,8 @@ struct History {
     check: Check,
     /// Of the messages from the last commit on, and of one before it.
     fingerprints: VecDeque<Fingerprint>,
+    /// The message that the next look for a topic made anew fetches again.
+    to_look_at: Option<Fingerprint>,
 }
 
 /// Whether this is the log that the group's commit belongs to.
@@ -64,7 +66,7 @@ impl Assigned {
             counts: Note { last: None, ..opening.note },
             next: next.into(),
             empty_until: next.into(),
-            history: Mutex::new(History { check, fingerprints: last.into_iter().collect() }),
+            history: Mutex::new(History { check, fingerprints: last.into_iter().collect(), to_look_at: last }),
         })
     }
 
@@ -79,7 +81,7 @@ impl Assigned {
 
     /// Takes note of a message that was polled.
     pub(super) fn admit(&self, message: Fingerprint) -> Verdict {
-        let History { check, fingerprints } = &mut *lock(&self.history);
+        let History { check, fingerprints, to_look_at } = &mut *lock(&self.history);
         if let Check::Expecting(expected) = *check
             && message.offset >= expected.offset
         {
@@ -97,7 +99,22 @@ impl Assigned {
             *fingerprints = fingerprints.iter().copied().step_by(2).collect();
         }
         fingerprints.push_back(message);
+        to_look_at.get_or_insert(message);
         Verdict::New
+    }
+
+    /// The message to look at, and the latest, if that is another.
+    pub(super) fn moved_since_last_look(&self) -> Option<(Fingerprint, Fingerprint)> {
+        let history = lock(&self.history);
+        history.to_look_at.zip(history.fingerprints.back().copied()).filter(|(earlier, latest)| earlier != latest)
+    }
+
+    pub(super) fn looked_up_to(&self, latest: Fingerprint) {
+        lock(&self.history).to_look_at = Some(latest);
+    }
+
+    pub(super) fn was_replaced(&self, at: i64) {
+        lock(&self.history).check = Check::Failed(at);
     }
 
     pub(super) fn is_being_checked(&self) -> bool {

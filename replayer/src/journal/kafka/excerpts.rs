@@ -11,7 +11,7 @@ use replay_backends::Error;
 use replay_backends::kafka::{Properties, client_error};
 
 use super::Spans;
-use crate::kafka::{Partition, fetch_metadata, native_list, offsets_of, outsider};
+use crate::kafka::{Fingerprint, Partition, fetch_metadata, native_list, offsets_of, outsider};
 
 const POLL: Duration = Duration::from_millis(20);
 /// The partitions that have sent nothing after so long are given up.
@@ -23,6 +23,13 @@ pub(crate) struct Record {
     pub time: Option<i64>,
     pub key: Option<Bytes>,
     pub value: Option<Bytes>,
+}
+
+impl Record {
+    pub(super) fn fingerprint(&self) -> Fingerprint {
+        let length = self.value.as_ref().map_or(0, Bytes::len);
+        Fingerprint { offset: self.offset, time: self.time.unwrap_or(-1), length }
+    }
 }
 
 /// Up to `most` of the `wanted` messages of each span, which must lie within its log. A partition that cannot be read

@@ -14,6 +14,7 @@ mod pauses;
 mod planner;
 mod poller;
 mod probe;
+mod recreated;
 mod refresher;
 mod rewind;
 mod settings;

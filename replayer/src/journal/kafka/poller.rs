@@ -313,7 +313,11 @@ impl<'a> Poller<'a> {
         let list = self.consumer.position().unwrap_or_default();
         let position = |it: &TopicPartitionListElem| Some((Partition::from(it), it.offset().to_raw()?));
         let positions: Offsets = list.elements().iter().filter_map(position).collect();
-        for source in self.shared.assigned().into_iter().filter(|it| it.replaced_at().is_none()) {
+        for source in self.shared.assigned() {
+            if source.replaced_at().is_some() {
+                self.has_replaced_logs = true;
+                continue;
+            }
             let until = source.empty_until.load(Ordering::Relaxed).max(*positions.get(&source.partition).unwrap_or(&0));
             if source.advance_to(until) {
                 self.chunk.push(Item::Gap { lease: source.lease.clone(), until });

@@ -29,6 +29,7 @@ pub(super) fn run(shared: &Shared) -> Result<(), Error> {
         of_cluster.refresh(shared.cluster.client(), topic);
         if listed_at.elapsed() >= topics_interval {
             listed_at = Instant::now();
+            super::recreated::look(shared).ok();
             if shared.list_topics().unwrap_or(false) {
                 // The group shares out new partitions once its consumers have seen them.
                 fetch_metadata(&consumer, None, TIMEOUT).ok();
