@@ -125,6 +125,20 @@ def test_a_node_that_missed_rows_misleads_no_worker(replay, ring, job):
     ring.assert_holds(status.evolve(type="git") for status in statuses)
 
 
+def test_a_lookup_leaves_no_replica_a_row_with_only_a_key(replay, ring, job):
+    revisions = of_type(generate(200, seed=63), "revision")
+    with away(ring, "kill", RING[0]):
+        replay.run(job(ring.config(), revisions))
+    replay.run(job(ring.config(consistency_level="ALL"), revisions))
+
+    with away(ring, "kill", *RING[1:]):
+        select = "SELECT directory FROM revision WHERE id = %s"
+        insist(ring, select, bytes(20), level=ConsistencyLevel.ONE)
+        alone = SimpleStatement(select, consistency_level=ConsistencyLevel.ONE)
+        for fields in (revision.fields() for revision in revisions):
+            assert ring.query(alone, fields["id"]) == [{"directory": fields["directory"]}]
+
+
 def test_a_worker_that_starts_without_a_quorum_waits(replay, ring, job):
     messages = directories(200, 30)
 

@@ -241,3 +241,19 @@ def test_a_commit_that_the_synchronous_standby_lacks_is_not_taken_for_stored(lay
         pair.servers.up(pair.standby)
 
     pair.assert_holds(sent)
+
+
+def test_a_user_who_could_not_wait_for_a_standby_is_told_at_start(pair, replay, job):
+    pair.query(f"""
+        CREATE ROLE {pair.name} LOGIN;
+        GRANT SELECT, INSERT ON ALL TABLES IN SCHEMA public TO {pair.name};
+        GRANT USAGE ON ALL SEQUENCES IN SCHEMA public TO {pair.name};
+        REVOKE EXECUTE ON FUNCTION pg_logical_emit_message(boolean, text, text) FROM PUBLIC""")
+    config = job(pair.config(db=f"host={HOST} port={pair.port} dbname={pair.name} user={pair.name}"), [])
+    replay.run(config)
+
+    configure(pair, "synchronous_standby_names", "*")
+    try:
+        assert "EXECUTE" in replay.run(config, expect=1).stderr
+    finally:
+        configure(pair, "synchronous_standby_names", "")

@@ -92,6 +92,19 @@ def test_a_running_worker_outlasts_changes_to_its_tables(postgresql, replay):
     assert "SQLSTATE" not in feed.worker.stderr
 
 
+def test_nothing_is_written_into_a_dump_that_is_half_restored(postgresql, replay, job):
+    sent = [wide_directory(b"%020d" % 1)]
+    postgresql.query("ALTER TABLE directory_entry_file DROP CONSTRAINT directory_entry_file_pkey")
+    worker = replay.start(job(postgresql.config(), sent, privileged=False))
+
+    worker.wait_for_output("lacks its primary key")
+    assert postgresql.count("directory_entry_file") == 0
+
+    postgresql.query("ALTER TABLE directory_entry_file ADD PRIMARY KEY (id)")
+    worker.wait()
+    postgresql.assert_holds(sent)
+
+
 def test_a_conflict_that_on_conflict_misses_is_tried_again(postgresql, replay, job):
     """A second index stands for the one that `REINDEX CONCURRENTLY` builds: that race cannot be arranged."""
     entry = {"name": b"a", "type": "file", "target": b"t" * 20, "perms": 0o100644}

@@ -53,9 +53,8 @@ pub(super) struct Cluster {
     pub(super) selects: Statements,
     pub(super) counter: CounterStatements,
     pub(super) open_week: OpenWeek,
-    consistency: Consistency,
-    /// Whether an object's members may go in one batch with its last row.
-    pub(super) joins_rows: bool,
+    pub(super) consistency: Consistency,
+    has_atomic_batches: bool,
     /// An overloaded node does not say so: it only gets slow.
     slots: Semaphore,
     max_requests: usize,
@@ -80,13 +79,19 @@ impl Cluster {
             counter,
             open_week,
             consistency: config.consistency,
-            joins_rows: false,
+            has_atomic_batches: false,
             slots,
             max_requests,
         };
-        cluster.joins_rows = matches!(config.consistency, Consistency::One | Consistency::LocalOne)
-            && ring::has_atomic_batches(&cluster.ask_each_node().await);
+        cluster.has_atomic_batches = ring::has_atomic_batches(&cluster.ask_each_node().await);
         Ok(cluster)
+    }
+
+    /// Whether an object's members may go in one batch with its last row. With several replicas they may not: if the
+    /// batch reached only one, a lookup would repair the last row alone, and the members would stay behind.
+    pub(super) fn joins_rows(&self) -> bool {
+        let replication = self.router.replication(&self.session.get_cluster_state()).unwrap_or_default();
+        self.has_atomic_batches && replication.iter().map(|it| it.factor).sum::<usize>() == 1
     }
 
     /// Asks each node of the local datacenter about itself.
@@ -153,11 +158,13 @@ impl Cluster {
         &self,
         inserts: &Statements,
         mutations: &mut (dyn Iterator<Item = Mutation> + Send),
+        level: Consistency,
         timestamp: Option<i64>,
     ) -> Result<(), Error> {
         let routed = mutations.map(|rows| (rows.first().and_then(|row| self.replica_of(row)), rows));
         let batches = packing::batches(routed);
-        self.run_all(&mut batches.map(|(replica, rows)| self.write_batch(inserts, replica, rows, timestamp))).await?;
+        let mut writes = batches.map(|(replica, rows)| self.write_batch(inserts, replica, rows, level, timestamp));
+        self.run_all(&mut writes).await?;
         Ok(())
     }
 
@@ -166,6 +173,7 @@ impl Cluster {
         inserts: &Statements,
         replica: Replica,
         rows: Vec<Row>,
+        level: Consistency,
         timestamp: Option<i64>,
     ) -> Result<(), Error> {
         let Some(last) = rows.last().map(|row| inserts.of(row.table)) else { return Ok(()) };
@@ -173,6 +181,7 @@ impl Cluster {
         let statements = rows.iter().map(|row| BatchStatement::from(inserts.of(row.table).clone())).collect();
         let mut batch = Batch::new_with_statements(BatchType::Unlogged, statements);
         batch.set_is_idempotent(true);
+        batch.set_consistency(level);
         batch.set_timestamp(timestamp);
         batch.set_load_balancing_policy(self.router.starting_at(replica));
         let mut timeouts = 0;

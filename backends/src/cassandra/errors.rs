@@ -53,9 +53,10 @@ pub(super) fn in_request(error: &ExecutionError) -> Error {
         ExecutionError::LastAttemptError(RequestAttemptError::DbError(code, message)) => {
             return from_server(code, message);
         }
-        ExecutionError::EmptyPlan
-        | ExecutionError::RequestTimeout(_)
-        | ExecutionError::LastAttemptError(RequestAttemptError::UnableToAllocStreamId) => ErrorKind::Outage,
+        ExecutionError::RequestTimeout(_) => return Error::from_source(ErrorKind::Suspect, error).blameless(),
+        ExecutionError::EmptyPlan | ExecutionError::LastAttemptError(RequestAttemptError::UnableToAllocStreamId) => {
+            ErrorKind::Outage
+        }
         ExecutionError::BadQuery(BadQuery::ValuesTooLongForKey(..) | BadQuery::SerializationError(_))
         | ExecutionError::LastAttemptError(RequestAttemptError::CqlRequestSerialization(_)) => ErrorKind::Refused,
         // Such as a connection lost with the request on it. If the node is gone, the next try finds no connection.
@@ -105,6 +106,10 @@ fn in_pool(error: &ConnectionPoolError) -> Error {
 fn from_server(code: &DbError, message: &str) -> Error {
     let (kind, remedy) = sort(code, message);
     let error = Error::new(kind, printable(message));
+    // A request is small whatever its object, so a timeout tells only of the replicas that it went to. The batch is
+    // halved all the same, as on a busy cluster one of thousands of requests fails in each attempt.
+    let is_timeout = matches!(code, DbError::ReadTimeout { .. } | DbError::WriteTimeout { .. });
+    let error = if is_timeout { error.blameless() } else { error };
     remedy.into_iter().fold(error, Error::with_remedy)
 }
 
@@ -137,8 +142,7 @@ fn sort(code: &DbError, message: &str) -> (ErrorKind, Option<&'static str>) {
         }
         // Its counts include the replicas that are joining, so they cannot tell that a level will never be met.
         DbError::Unavailable { .. } => ErrorKind::Outage,
-        // A request is small whatever its object, so a timeout tells only of the replicas that it went to.
-        DbError::ReadTimeout { .. } | DbError::WriteTimeout { .. } => ErrorKind::Outage,
+
         // The node has restarted, or has dropped the statement again since the driver prepared it anew.
         DbError::Unprepared { .. } => ErrorKind::Outage,
         DbError::Overloaded | DbError::IsBootstrapping | DbError::RateLimitReached { .. } => ErrorKind::Outage,
@@ -184,15 +188,17 @@ mod tests {
             (DbError::Overloaded, "", Outage),
             (DbError::IsBootstrapping, "", Outage),
             (DbError::ServerError, "", Suspect),
-            (timeout, "", Outage),
+            (timeout, "", Suspect),
             (
                 DbError::ReadTimeout { consistency: Consistency::One, received: 0, required: 1, data_present: false },
                 "",
-                Outage,
+                Suspect,
             ),
         ] {
             let (kind, remedy) = sort(&code, message);
             assert_eq!((kind, remedy.is_some()), (expected, expected == Setup), "{code:?} {message}");
+            let is_timeout = format!("{code:?}").contains("Timeout");
+            assert!(!is_timeout || !from_server(&code, message).may_blame_an_object());
         }
     }
 }

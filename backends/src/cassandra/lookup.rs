@@ -54,7 +54,8 @@ async fn read(cluster: &Cluster, replica: Replica, rows: Vec<&Row>) -> Result<Fo
         let values = columns.map(|column| Ok(column.map_err(errors::in_reply)?.slice.map(|slice| slice.as_slice())));
         let mut values = values.collect::<Result<Vec<_>, Error>>()?.into_iter();
         let key = values.by_ref().take(first.table.key_len()).fold(Cells::default(), Cells::with_optional);
-        found.insert(key.as_ref().to_vec(), values.next().flatten().map(<[u8]>::to_vec));
+        let detail = first.table.detail().and(values.next().flatten());
+        found.insert(key.as_ref().to_vec(), detail.map(<[u8]>::to_vec));
     }
     Ok(found)
 }

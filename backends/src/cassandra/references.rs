@@ -21,7 +21,7 @@ pub(super) async fn add(cluster: &Cluster, edges: &[Reference]) -> Result<(), Er
     let mut edges = edges.to_vec();
     edges.sort_unstable();
     edges.dedup();
-    cluster.write(&insert, &mut edges.into_iter().map(|edge| vec![row(edge)]), None).await
+    cluster.write(&insert, &mut edges.into_iter().map(|edge| vec![row(edge)]), cluster.consistency, None).await
 }
 
 fn row(Reference { source, target }: Reference) -> Row {

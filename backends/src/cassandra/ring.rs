@@ -25,6 +25,11 @@ pub(super) struct Replication {
 
 /// Every read decides a write, a skip or a refusal, so none may rest on one replica, which may have missed a row.
 pub(super) fn for_reads(level: Consistency) -> Consistency {
+    // ScyllaDB has `EACH_QUORUM` for writes only.
+    if level == Consistency::EachQuorum { Consistency::Quorum } else { at_least_quorum(level) }
+}
+
+pub(super) fn at_least_quorum(level: Consistency) -> Consistency {
     match level {
         Consistency::One | Consistency::Two => Consistency::Quorum,
         Consistency::LocalOne => Consistency::LocalQuorum,
@@ -112,6 +117,11 @@ mod tests {
         ] {
             assert_eq!(has_atomic_batches(&answers), expected);
         }
+    }
+
+    #[test]
+    fn reads_ask_a_quorum_that_every_server_offers() {
+        assert_eq!([One, LocalOne, EachQuorum, All].map(for_reads), [Quorum, LocalQuorum, Quorum, All]);
     }
 
     #[test]

@@ -76,7 +76,7 @@ impl Table {
     }
 
     /// The one column besides the key that writers need to know.
-    fn detail(&self) -> Option<&'static str> {
+    pub(super) fn detail(&self) -> Option<&'static str> {
         [(&ORIGIN, "next_visit_id"), (&VISIT, "type")].into_iter().find(|(table, _)| *table == self).map(|it| it.1)
     }
 
@@ -90,8 +90,11 @@ impl Table {
     }
 
     /// Takes a list of partition keys if the table is read in groups, else one whole key.
+    ///
+    /// It asks for every column. Read repair copies only those asked for, and would leave a replica a row with only a key.
     pub(super) fn select(&self, qualified_name: &str) -> String {
-        let columns: Vec<&str> = self.key_columns().chain(self.detail()).collect();
+        let others = self.values.iter().copied().filter(|column| Some(*column) != self.detail());
+        let columns: Vec<&str> = self.key_columns().chain(self.detail()).chain(others).collect();
         let conditions: Vec<String> = match self.is_read_in_groups() {
             true => self.partition_key.iter().map(|column| format!("{column} IN ?")).collect(),
             false => self.key_columns().map(|column| format!("{column} = ?")).collect(),

@@ -11,7 +11,7 @@ use super::cluster::Cluster;
 use super::layout::{self, Layout};
 use super::packing::{self, Mutation};
 use super::row::Row;
-use super::{lookup, origins};
+use super::{lookup, origins, ring};
 use crate::implied::NO_VISIT_TO_TAKE_TYPE_FROM;
 use crate::{Entry, Error, Reason, Refusal};
 
@@ -105,16 +105,15 @@ async fn write(
     replace: bool,
     timestamp: Option<i64>,
 ) -> Result<(), Error> {
-    let (mut earlier, last) = in_two_steps(pending, replace, cluster.joins_rows);
-    cluster.write(&cluster.inserts, &mut earlier, timestamp).await?;
-    cluster.write(&cluster.inserts, &mut last.into_iter(), timestamp).await
+    let (mut earlier, last) = in_two_steps(pending, replace, cluster.joins_rows());
+    // A lookup spreads the last row to a quorum, so the others must be on one already.
+    cluster.write(&cluster.inserts, &mut earlier, ring::at_least_quorum(cluster.consistency), timestamp).await?;
+    cluster.write(&cluster.inserts, &mut last.into_iter(), cluster.consistency, timestamp).await
 }
 
 /// What must be acknowledged first, and what then makes the objects exist.
 ///
-/// With `join`, an object's members go with its last row if they make one mutation, as most do. That is unsafe with a
-/// quorum: if the mutation reached too few replicas, a lookup would repair the last row alone, and the members stay behind.
-/// It is also unsafe on ScyllaDB, which makes a mutation for each table.
+/// With `join`, an object's members go with its last row if they make one mutation, as most do.
 fn in_two_steps(
     pending: Vec<Pending<'_>>,
     replace: bool,

@@ -9,7 +9,8 @@ use crate::{Access, Error, ErrorKind};
 const VERSION: i32 = 195;
 
 const DESCRIBE: &str = "SELECT (SELECT max(version) FROM dbversion), swh_get_dbflavor()::text, \
-                        current_setting('transaction_read_only')::boolean";
+                        current_setting('transaction_read_only')::boolean, current_setting('synchronous_standby_names') = '' OR \
+    (SELECT bool_and(has_function_privilege(oid, 'EXECUTE')) FROM pg_proc WHERE proname = 'pg_logical_emit_message')";
 
 /// The rights of `$2` that the user lacks on the tables of `$1`, and on their sequences if `$2` has INSERT.
 const LACKING: &str = "SELECT ARRAY(
@@ -44,6 +45,12 @@ pub(super) async fn check(pool: &Pool, access: Access) -> Result<(), Error> {
         let remedy = "As the tables' owner, with NAME being the user, run:\n  \
                       GRANT SELECT, INSERT ON ALL TABLES IN SCHEMA public TO NAME;\n  \
                       GRANT USAGE ON ALL SEQUENCES IN SCHEMA public TO NAME;";
+        return Err(Error::setup(message, remedy).context(session.server()));
+    }
+    if access == Access::Write && !described.column::<bool>(3)? {
+        let message =
+            "the user may not call pg_logical_emit_message, with which a worker waits for synchronous standbys";
+        let remedy = "As a superuser, grant the user EXECUTE on both forms of pg_logical_emit_message.";
         return Err(Error::setup(message, remedy).context(session.server()));
     }
     if access == Access::Write && described.column(2)? {

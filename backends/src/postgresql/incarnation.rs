@@ -14,7 +14,7 @@ use tokio_postgres::types::Type;
 use super::client::{Failure, Session, Statement, failing_unless};
 use super::id_cache::IdCache;
 use super::tables::Table;
-use crate::lock;
+use crate::{Error, ErrorKind, lock};
 
 /// Bytes that differ between any two incarnations, whatever the session's settings.
 /// - The start time tells servers apart, also those that come from one backup.
@@ -34,6 +34,10 @@ const HAS_UNIQUE_URLS: &str = "EXISTS (SELECT FROM pg_index \
     WHERE indrelid = 'origin'::regclass AND attname = 'url' AND indnatts = 1 \
         AND indisunique AND indisvalid AND indpred IS NULL)";
 
+/// A dump's primary keys are built after its rows and sequences are restored. Until then, new ids would clash with its own.
+const HAS_PRIMARY_KEYS: &str = "(SELECT count(*) = 8 FROM pg_index WHERE indisprimary AND indisvalid \
+    AND indrelid = ANY ('{origin, person, directory, directory_entry_dir, directory_entry_file, directory_entry_rev, \
+    snapshot, snapshot_branch}'::regclass[]))";
 /// Only a transaction that writes waits for synchronous standbys.
 const IS_AHEAD_OF_STANDBYS: &str = "current_setting('synchronous_standby_names') <> '' \
     AND NOT pg_is_in_recovery() AND txid_current_if_assigned() IS NULL";
@@ -84,7 +88,12 @@ impl Latest {
         if let Some(known) = lock(&self.0).clone() {
             return Ok(known);
         }
-        let answer = session.ask(Statement::new(format!("SELECT {MARK}, {HAS_UNIQUE_URLS}"))).await?;
+        let answer =
+            session.ask(Statement::new(format!("SELECT {MARK}, {HAS_UNIQUE_URLS}, {HAS_PRIMARY_KEYS}"))).await?;
+        if !answer.column::<bool>(2)? {
+            let message = "a table lacks its primary key, as while a dump is being restored";
+            return Err(Error::new(ErrorKind::Outage, message).context(session.server()).into());
+        }
         let (mark, has_unique_urls) = (answer.column(0)?, answer.column(1)?);
         let mut latest = lock(&self.0);
         let same = latest.take().filter(|known| known.mark == mark);

@@ -85,13 +85,17 @@ impl Postgresql {
         check::try_reference(&self.pool).await
     }
 
+    fn settings_of(&self, method: &str) -> &[(String, String)] {
+        self.query_options.get(method).map(Vec::as_slice).unwrap_or_default()
+    }
+
     /// Runs the work of the call that swh.storage names `method`, and again with nothing remembered if that may help.
     async fn call<'a, T>(
         &'a self,
         method: &str,
         work: impl for<'w> Fn(&'w mut Writer<'a>) -> BoxFuture<'w, Result<T, Failure>>,
     ) -> Result<T, Error> {
-        let settings = self.query_options.get(method).map(Vec::as_slice).unwrap_or_default();
+        let settings = self.settings_of(method);
         let mut attempts = 0;
         loop {
             let mut session = self.pool.session(settings).await?;
@@ -120,6 +124,8 @@ impl Postgresql {
             async move {
                 let missing = objects::missing(writer, objects, before_adding.then_some(&self.hashed_names)).await?;
                 if before_adding && missing.len() < objects.len() {
+                    // They may set `synchronous_commit`.
+                    writer.use_settings(self.settings_of(&add_method(first.object_type())));
                     writer.await_standbys().await?;
                 }
                 Ok(missing.into_iter().map(|absent| absent.index).collect())
@@ -127,6 +133,13 @@ impl Postgresql {
             .boxed()
         })
         .await
+    }
+}
+
+fn add_method(object_type: ObjectType) -> String {
+    match object_type {
+        ObjectType::Content => "content_add_metadata".to_owned(),
+        other => format!("{other}_add"),
     }
 }
 
@@ -144,10 +157,7 @@ impl Storage for Postgresql {
             }
         }
         let Some(object_type) = fit.first().map(|object| object.object_type()) else { return Ok(refusals) };
-        let method = match object_type {
-            ObjectType::Content => "content_add_metadata".to_owned(),
-            other => format!("{other}_add"),
-        };
+        let method = add_method(object_type);
         let fit = &fit;
         let late = self.call(&method, |writer| {
             async move {

@@ -45,6 +45,10 @@ impl<'a> Writer<'a> {
         Self { session, incarnation, checked: Default::default(), is_ahead_of_standbys: false }
     }
 
+    pub(super) fn use_settings(&mut self, settings: &'a [(String, String)]) {
+        self.session.use_settings(settings);
+    }
+
     /// The proof comes last, when the statements' locks keep a restore from slipping in before the commit.
     async fn transaction(&mut self, mut statements: Vec<Statement>) -> Result<Vec<Answer>, Failure> {
         let (keys, ids) = &self.checked;

@@ -72,7 +72,7 @@ impl Endpoint {
     /// Once the server `has_served` a token, the address is known to be right, and only a refusal is a set-up error.
     pub(super) async fn fetch(&self, has_served: bool) -> Result<Token, Error> {
         let answer = self.ask().await.map_err(in_transport);
-        let is_refusal = matches!(answer, Ok((StatusCode::BAD_REQUEST | StatusCode::UNAUTHORIZED, _)));
+        let is_refusal = answer.as_ref().is_ok_and(|(status, body)| refuses_the_client(*status, body));
         answer.and_then(|(status, body)| token_in(status, &body, SystemTime::now())).map_err(|error| {
             let error =
                 if has_served && !is_refusal { Error::new(ErrorKind::Outage, error.to_string()) } else { error };
@@ -97,6 +97,12 @@ impl Endpoint {
         }
         Ok((response.status(), body))
     }
+}
+
+/// Keycloak also answers 400 while its own database is down, with `unauthorized_client`.
+fn refuses_the_client(status: StatusCode, body: &[u8]) -> bool {
+    let answer: Value = serde_json::from_slice(body).unwrap_or_default();
+    status == StatusCode::UNAUTHORIZED || (status == StatusCode::BAD_REQUEST && answer["error"] == "invalid_client")
 }
 
 fn in_transport(error: reqwest::Error) -> Error {
@@ -166,6 +172,13 @@ mod tests {
         ] {
             assert_eq!(life(200, &with_claims(claims)), Ok(expected), "{claims}");
         }
+    }
+
+    #[test]
+    fn a_server_whose_database_is_down_does_not_refuse_the_client() {
+        let refuses =
+            |code: &str| refuses_the_client(StatusCode::BAD_REQUEST, format!(r#"{{"error": "{code}"}}"#).as_bytes());
+        assert_eq!(["invalid_client", "unauthorized_client"].map(refuses), [true, false]);
     }
 
     #[test]

@@ -55,6 +55,10 @@ impl<'a> Session<'a> {
         Self { connection, idle: true, settings, create_schema }
     }
 
+    pub(crate) fn use_settings(&mut self, settings: &'a [(String, String)]) {
+        self.settings = settings;
+    }
+
     pub(crate) fn is_near(&self) -> bool {
         self.connection.server.is_near.load(Ordering::Relaxed)
     }

@@ -13,13 +13,22 @@ use tokio::net::TcpStream;
 use tokio_openssl::SslStream;
 
 pub(super) async fn server_is_plain(host: &str, port: u16) -> Option<Error> {
-    let first_byte = async {
+    let reply = async {
         let mut tcp = TcpStream::connect((host, port)).await?;
         tcp.write_all(b"*1\r\n$4\r\nPING\r\n").await?;
-        tcp.read_u8().await
+        let mut start = [0; 5];
+        tcp.read_exact(&mut start).await.and(Ok(start))
     };
     let remedy = "Remove `replayer.error_reporter.ssl`, or set `port` to the server's `tls-port`.";
-    matches!(first_byte.await, Ok(b'+' | b'-')).then(|| Error::setup("the server answers without TLS", remedy))
+    reply
+        .await
+        .is_ok_and(|start| is_plain_reply(&start))
+        .then(|| Error::setup("the server answers without TLS", remedy))
+}
+
+/// Some servers that want TLS say so in a plain `-ERR`.
+fn is_plain_reply(start: &[u8]) -> bool {
+    matches!(start, b"+PONG" | b"-NOAU" | b"-NOPE" | b"-DENI")
 }
 
 pub(super) async fn server_wants_tls(host: &str, port: u16) -> Option<Error> {
@@ -34,4 +43,15 @@ pub(super) async fn server_wants_tls(host: &str, port: u16) -> Option<Error> {
     };
     let remedy = "Set `replayer.error_reporter.ssl` to true, or `port` to the server's plain port.";
     matches!(shows_certificate.await, Ok(true)).then(|| Error::setup("the server asks for TLS", remedy))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_complaint_about_missing_tls_is_no_plain_server() {
+        let replies = ["+PONG\r\n", "-NOAUTH Authentication required", "-ERR unencrypted connection is prohibited"];
+        assert_eq!(replies.map(|reply| is_plain_reply(&reply.as_bytes()[..5])), [true, true, false]);
+    }
 }

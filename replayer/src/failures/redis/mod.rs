@@ -5,6 +5,7 @@ mod mismatch;
 mod scan;
 mod tls;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -31,11 +32,13 @@ const TLS_TRIAL: Duration = Duration::from_secs(2);
 pub(crate) struct Redis {
     config: RedisConfig,
     connection: Mutex<Option<MultiplexedConnection>>,
+    /// From then on `ssl` is known to fit the port.
+    has_answered: AtomicBool,
 }
 
 impl Redis {
     pub(crate) fn new(config: RedisConfig) -> Self {
-        Self { config, connection: Mutex::default() }
+        Self { config, connection: Mutex::default(), has_answered: AtomicBool::new(false) }
     }
 
     /// Connects and logs in.
@@ -71,10 +74,14 @@ impl Redis {
 
     async fn explained<T>(&self, result: Result<T, RedisError>) -> Result<T, Error> {
         let error = match result {
-            Ok(value) => return Ok(value),
+            Ok(value) => {
+                self.has_answered.store(true, Ordering::Relaxed);
+                return Ok(value);
+            }
             Err(error) => error,
         };
         if let Address::Tcp { host, port, tls: None } = &self.config.address
+            && !self.has_answered.load(Ordering::Relaxed)
             && error.code().is_none()
             && !error.is_timeout()
             && let Ok(Some(mismatch)) = timeout(TLS_TRIAL, mismatch::server_wants_tls(host, *port)).await
@@ -101,6 +108,9 @@ impl Redis {
                 let tcp = TcpStream::connect((host.as_str(), *port)).await.map_err(unreachable)?;
                 tcp.set_nodelay(true).map_err(unreachable)?;
                 match tls {
+                    Some(tls) if self.has_answered.load(Ordering::Relaxed) => {
+                        self.log_in(tls::handshake(tls, host, tcp).await?).await
+                    }
                     Some(tls) => self.log_in(tls::connect(tls, host, *port, tcp).await?).await,
                     None => self.log_in(tcp).await,
                 }

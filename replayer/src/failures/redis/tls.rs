@@ -24,6 +24,7 @@ pub(super) fn rejects_client(error: &str) -> bool {
         .any(|alert| error.contains(&format!("alert {alert}")))
 }
 
+/// A handshake, which also finds out if the server speaks no TLS.
 pub(super) async fn connect(tls: &Tls, host: &str, port: u16, tcp: TcpStream) -> Result<SslStream<TcpStream>, Error> {
     let is_plain = async {
         tokio::time::sleep(SLOW_HANDSHAKE).await;
@@ -41,7 +42,7 @@ pub(super) async fn connect(tls: &Tls, host: &str, port: u16, tcp: TcpStream) ->
     }
 }
 
-async fn handshake(tls: &Tls, host: &str, tcp: TcpStream) -> Result<SslStream<TcpStream>, Error> {
+pub(super) async fn handshake(tls: &Tls, host: &str, tcp: TcpStream) -> Result<SslStream<TcpStream>, Error> {
     let mut stream = session(tls, host).and_then(|ssl| SslStream::new(ssl, tcp)).map_err(|error| {
         Error::setup(format!("cannot set up TLS: {error}"), "Give the `ssl_` keys the paths of readable PEM files.")
     })?;
