@@ -54,7 +54,7 @@ def test_workers_that_share_entries_outlast_reindexing(postgresql, redis, replay
         Message.from_fields("directory", {"entries": [file | {"target": b"%020d" % n} for file in files]})
         for n in range(300)
     ]
-    unfinished = "SELECT FROM pg_index WHERE indisready AND NOT indisvalid"
+    unfinished = "SELECT 1 FROM pg_index WHERE indisready AND NOT indisvalid"
     # An old snapshot keeps the rebuild in the phase in which writers must fill both indexes.
     with ThreadPoolExecutor() as threads, postgresql.connect() as reader:
         reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")

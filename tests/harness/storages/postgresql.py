@@ -43,7 +43,7 @@ class Postgresql(Storage):
     def query(self, statement: str, *parameters: Any) -> list[tuple[Any, ...]]:
         with self.connect() as connection:
             cursor = connection.execute(statement, parameters or None)
-            return cursor.fetchall() if cursor.description else []
+            return [] if cursor.description is None else cursor.fetchall()
 
     def count(self, table: str) -> int:
         return int(self.query(f"SELECT count(*) FROM {table}")[0][0])

@@ -65,6 +65,7 @@ impl Redis {
             Ok(mut connection) => self.explained(command.query_async(&mut connection).await).await,
             Err(error) => Err(error),
         };
+        self.has_answered.fetch_or(result.is_ok(), Ordering::Relaxed);
         if result.is_err() {
             // After a failover the name may lead to another server.
             self.connection.lock().await.take();
@@ -74,10 +75,7 @@ impl Redis {
 
     async fn explained<T>(&self, result: Result<T, RedisError>) -> Result<T, Error> {
         let error = match result {
-            Ok(value) => {
-                self.has_answered.store(true, Ordering::Relaxed);
-                return Ok(value);
-            }
+            Ok(value) => return Ok(value),
             Err(error) => error,
         };
         if let Address::Tcp { host, port, tls: None } = &self.config.address

@@ -92,7 +92,7 @@ fn a_log_that_was_replaced_and_has_grown_past_the_commit_is_read_again() {
     let mut list = rdkafka::TopicPartitionList::new();
     let mut element = list.add_partition(ORIGINS, 0);
     element.set_offset(rdkafka::Offset::Offset(10)).unwrap();
-    element.set_metadata(note.to_string());
+    element.set_metadata(format!("{note} at=10"));
     new.group().ask(|cluster| cluster.ask(|client, _| client.commit(&list, CommitMode::Sync))).unwrap();
 
     assert_eq!(replay_to_the_end(&new, &storage), "\nTruncated or made anew: 1 log.");
