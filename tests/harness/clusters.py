@@ -116,7 +116,8 @@ class PostgresqlPair(Postgresql):
         return super().reference_config() | {"db": self.uri()}
 
     def rpc_server_config(self) -> Config:
-        return super().reference_config()
+        """The server loses a place in its pool for each connection that it finds dead."""
+        return super().reference_config() | {"max_pool_conns": 1000}
 
     def wait_for_standby(self) -> None:
         """Until it has all that the primary has now."""
