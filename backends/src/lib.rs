@@ -1,36 +1,27 @@
-//! Where replayed objects go: the [`Storage`] trait, a folder per backend, and the layers in front of them.
+//! The backends and layers of `replay` that need a server or a file. Each is a Cargo feature of its own name.
 //!
-//! Nothing here knows of offsets or failure records. [`StorageConfig`] turns a config's `storage` section into a storage.
+//! They register as any other crate's do: see [`replay_storage`].
 
-mod batch;
+#[cfg(feature = "blocking")]
+mod blocking;
+#[cfg(feature = "cassandra")]
 mod cassandra;
-mod config;
-mod error;
+#[cfg(any(feature = "cassandra", feature = "remote"))]
+mod cql_errors;
+mod first_release;
+#[cfg(any(feature = "postgresql", feature = "remote", feature = "sqlite"))]
 mod hashed_names;
-mod implied;
+#[cfg(feature = "journal_writer")]
+mod journal_writer;
+#[cfg(feature = "kafka")]
 pub mod kafka;
-mod layers;
-mod memory;
-mod noop;
-mod outage;
+#[cfg(feature = "postgresql")]
 mod postgresql;
+mod registry;
+#[cfg(feature = "remote")]
 mod remote;
-pub mod settings;
+#[cfg(feature = "sqlite")]
 mod sqlite;
-mod storage;
-mod tls;
-mod trial;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-pub use config::StorageConfig;
-pub use error::{Error, ErrorKind};
-pub use layers::{Deadlines, Persistent, Tenacity};
-pub use outage::{Outages, Patience};
-pub use storage::{Access, Entry, Reason, Refusal, Storage};
-pub use trial::Trial;
-
-/// A panic elsewhere ends the run anyway, so a poisoned lock need not cause a second one.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+pub use first_release::*;
+pub use registry::registry;

@@ -2,19 +2,31 @@
 
 use bytes::Bytes;
 
-use crate::Object;
 use crate::date::key_text;
 use crate::msgpack::{Encode, RecordWriter};
+use crate::{Object, OriginVisitStatus};
 
 /// What tells stored objects of one type apart: two objects with one key are one row.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key(Bytes);
 
 impl Key {
+    /// For a backend to store. They are the same in every release.
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
     /// A copy that does not keep its object's message alive.
     #[must_use]
     pub fn detached(&self) -> Self {
         Self(Bytes::copy_from_slice(&self.0))
+    }
+}
+
+impl OriginVisitStatus {
+    /// The key of the visit that this is a status of.
+    pub fn visit_key(&self) -> Key {
+        Key(joined(&[&self.origin, &self.visit]))
     }
 }
 

@@ -2,12 +2,8 @@
 
 use std::process::ExitCode;
 
-use replay_backends::settings::ConfigError;
-
-/// A mistake on the command line or in the config that is not one key's.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct Usage(pub String);
+use replay_common::Usage;
+use replay_common::settings::ConfigError;
 
 pub(crate) fn report(result: anyhow::Result<()>) -> ExitCode {
     let Err(error) = result else { return ExitCode::SUCCESS };
@@ -15,7 +11,7 @@ pub(crate) fn report(result: anyhow::Result<()>) -> ExitCode {
     if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
-    let remedy = error.downcast_ref::<replay_backends::Error>().and_then(replay_backends::Error::remedy);
+    let remedy = error.downcast_ref::<replay_common::Error>().and_then(replay_common::Error::remedy);
     tracing::error!(remedy, "{error:#}");
     if error.is::<Usage>() || error.is::<ConfigError>() { ExitCode::from(2) } else { ExitCode::FAILURE }
 }

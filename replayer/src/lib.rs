@@ -1,43 +1,42 @@
-//! The `replay` program. Its interface is the command line; `docs/architecture.md` is the map of these modules.
+//! The `replay` program. To give it a backend or a layer of your own, write a `main` that calls [`run`]:
+//!
+//! ```no_run
+//! # use replay_storage::Memory as MyBackend;
+//! fn main() -> std::process::ExitCode {
+//!     replay::run(replay::registry().with_backend::<MyBackend>("mine"))
+//! }
+//! ```
 
 mod cli;
-mod commands;
 mod config;
-mod engine;
 mod exit;
 mod failures;
-mod journal;
-mod kafka;
-mod loss;
-mod mirror;
-mod pipeline;
-mod schemas;
+mod jobs;
 mod signals;
-#[cfg(test)]
-mod simulation;
-mod storm;
 mod telemetry;
 
 use std::process::ExitCode;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// Runs the command that the process's arguments name.
+pub use replay_backends::registry;
+use replay_storage::Registry;
+
+/// Runs the command that the process's arguments name, with the built-in backends and layers.
 pub fn main() -> ExitCode {
-    let cli = cli::Cli::of_this_process();
-    telemetry::logging::start(&cli.logging);
-    let _sentry = telemetry::sentry::start(&cli.sentry);
-    exit::report(run(cli))
+    run(registry())
 }
 
-fn run(cli: cli::Cli) -> anyhow::Result<()> {
+/// Runs the command that the process's arguments name, with the backends and layers of `registry`.
+pub fn run(registry: Registry) -> ExitCode {
+    let cli = cli::Cli::of_this_process();
+    telemetry::logging::start(&cli.logging, &Vec::from_iter(registry.crates()));
+    let _sentry = telemetry::sentry::start(&cli.sentry);
+    exit::report(run_command(cli, registry))
+}
+
+fn run_command(cli: cli::Cli, registry: Registry) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Runtime::new()?;
-    let result = runtime.block_on(commands::run(cli));
+    let result = runtime.block_on(cli::run(cli, registry));
     // A thread may be blocked on a server that is gone, or on standard input.
     runtime.shutdown_background();
     result
-}
-
-/// A panic elsewhere ends the run anyway, so a poisoned lock need not cause a second one.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

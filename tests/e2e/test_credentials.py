@@ -2,7 +2,9 @@
 
 import base64
 import itertools
+import shutil
 import signal
+import subprocess
 import uuid
 
 import pytest
@@ -178,6 +180,20 @@ def test_a_redis_that_wants_a_client_certificate_says_so(version, own, servers, 
     assert "ssl_certfile" in run(trusting, 1)
     run(trusting | {"ssl_certfile": str(files["cert"]), "ssl_keyfile": str(files["key"])}, 0)
     assert len(server.records()) == 1
+
+
+def test_a_folder_of_authorities_counts_only_by_its_hashed_names(
+    guarded_redis, servers, job, replay, tmp_path
+):
+    folder = tmp_path / "authorities"
+    folder.mkdir()
+    shutil.copy(servers.certificate, folder / "ca.pem")
+    reporter = guarded_redis[1]["untrusted certificate"] | {"ssl_ca_path": str(folder)}
+    config = job({"cls": "noop"}, [FORGED], replayer={"error_reporter": reporter})
+
+    assert "is not trusted" in replay.run(config, expect=1, timeout=AT_ONCE).stderr
+    subprocess.run(["openssl", "rehash", folder], check=True)
+    replay.run(config)
 
 
 @pytest.mark.parametrize("way", ["password", "tls"])

@@ -1,5 +1,8 @@
 //! Checks the keyspace's migrations and the role's rights. Connecting has already checked the tables and columns.
 
+use replay_common::Error;
+use replay_common::text::printable;
+use replay_storage::Access;
 use scylla::value::Unset;
 
 use super::cluster::{self, Cluster};
@@ -7,8 +10,6 @@ use super::errors::CREATE_THE_SCHEMA;
 use super::lookup;
 use super::row::Row;
 use super::tables::{DIRECTORY, qualified};
-use crate::error::printable;
-use crate::{Access, Error};
 
 const FIRST_MIGRATION: &str = "2024-12-12_init";
 /// The release of swh.storage whose keyspace we know.
@@ -21,13 +22,13 @@ pub(super) async fn check(cluster: &Cluster, access: Access) -> Result<(), Error
     let table = qualified(&cluster.keyspace, "migration");
     let select = cluster.prepare(format!("SELECT id, min_read_version, status FROM {table}")).await?;
     let reply = cluster.read(&select, (), None).await?;
-    judge(&cluster::rows(&reply)?)
+    check_migrations(&cluster::rows(&reply)?)
         .map_err(|error| error.context(format!("Cassandra's keyspace {}", cluster.keyspace)))?;
 
     let probe = Row::new(&DIRECTORY).with([0; 20]);
     lookup::find(cluster, vec![&probe]).await?;
     if access == Access::Write {
-        // With its one value unset, it needs the right and writes nothing.
+        // An update whose only value is unset needs the right to modify, but writes nothing.
         let table = qualified(&cluster.keyspace, DIRECTORY.name);
         let update = cluster.prepare(format!("UPDATE {table} SET raw_manifest = ? WHERE id = ?")).await?;
         cluster.execute(&update, (Unset, probe.first_value())).await?;
@@ -35,7 +36,7 @@ pub(super) async fn check(cluster: &Cluster, access: Access) -> Result<(), Error
     Ok(())
 }
 
-fn judge(migrations: &[Migration<'_>]) -> Result<(), Error> {
+fn check_migrations(migrations: &[Migration<'_>]) -> Result<(), Error> {
     if !migrations.iter().any(|(id, _, status)| (*id, *status) == (FIRST_MIGRATION, Some("completed"))) {
         return Err(Error::setup(format!("the migration {FIRST_MIGRATION} is not completed"), CREATE_THE_SCHEMA));
     }
@@ -69,7 +70,7 @@ mod tests {
             (vec![first("completed"), later("4.10.0")], false),
             (vec![first("completed"), later("5")], false),
         ] {
-            assert_eq!(judge(&migrations).is_ok(), passes, "{migrations:?}");
+            assert_eq!(check_migrations(&migrations).is_ok(), passes, "{migrations:?}");
         }
     }
 }

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
 use futures::TryStreamExt;
-use futures::future::{join_all, try_join_all};
+use futures::future::join_all;
 use futures::stream::FuturesUnordered;
+use replay_common::Error;
+use replay_common::retry::{at_once, retry};
 use scylla::client::session::Session;
 use scylla::cluster::Node;
 use scylla::deserialize::row::DeserializeRow;
@@ -22,28 +23,16 @@ use tokio::sync::Semaphore;
 
 use super::config::Config;
 use super::errors;
-use super::origins::CounterStatements;
 use super::packing::{self, Mutation};
-use super::references::OpenWeek;
 use super::ring::{self, Answer, NodeState};
 use super::routing::{Replica, Router};
 use super::row::Row;
-use super::tables::{self, Table};
-use crate::Error;
+use super::statements::{CounterStatements, OpenWeek, Statements, prepare, prepare_for_all};
+use super::tables::Table;
 
-/// A huge directory takes thousands of requests, and a failed call starts over: on a busy node it would never end.
-const RESENDS: u32 = 3;
+/// A write that times out is sent again. A huge directory takes thousands, so on a busy node one nearly always would.
+const RESENDS: usize = 3;
 const NODE_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// A prepared statement for each of some tables.
-#[derive(Clone)]
-pub(super) struct Statements(pub(super) HashMap<&'static str, PreparedStatement>);
-
-impl Statements {
-    pub(super) fn of(&self, table: &Table) -> &PreparedStatement {
-        &self.0[table.name]
-    }
-}
 
 pub(super) struct Cluster {
     session: Session,
@@ -55,7 +44,7 @@ pub(super) struct Cluster {
     pub(super) open_week: OpenWeek,
     pub(super) consistency: Consistency,
     has_atomic_batches: bool,
-    /// An overloaded node does not say so: it only gets slow.
+    /// Bounds the requests in flight, as an overloaded node does not push back: it only gets slow.
     slots: Semaphore,
     max_requests: usize,
 }
@@ -184,13 +173,8 @@ impl Cluster {
         batch.set_consistency(level);
         batch.set_timestamp(timestamp);
         batch.set_load_balancing_policy(self.router.starting_at(replica));
-        let mut timeouts = 0;
-        loop {
-            match self.session.batch(&batch, &rows).await {
-                Err(error) if errors::is_write_timeout(&error) && timeouts < RESENDS => timeouts += 1,
-                reply => return reply.map(drop).map_err(|error| self.failure(last, &error)),
-            }
-        }
+        let reply = retry(at_once(RESENDS, errors::is_write_timeout), || self.session.batch(&batch, &rows)).await;
+        reply.map(drop).map_err(|error| self.failure(last, &error))
     }
 
     /// Runs the tasks, making each only when there is room for it, until one fails. Results come in no order.
@@ -213,24 +197,6 @@ impl Cluster {
         let table = statement.get_table_name().map(|table| format!(", table {table}")).unwrap_or_default();
         errors::in_request(error).context(format!("Cassandra's keyspace {}{table}", self.keyspace))
     }
-}
-
-/// All our statements may be repeated, which lets the driver try another node when one fails.
-pub(super) async fn prepare(session: &Session, cql: String) -> Result<PreparedStatement, Error> {
-    let mut statement = session.prepare(cql).await.map_err(errors::in_preparing)?;
-    statement.set_is_idempotent(true);
-    Ok(statement)
-}
-
-async fn prepare_for_all(
-    session: &Session,
-    keyspace: &str,
-    cql: fn(&Table, &str) -> String,
-) -> Result<Statements, Error> {
-    let texts: Vec<String> =
-        tables::ALL.iter().map(|table| cql(table, &tables::qualified(keyspace, table.name))).collect();
-    let prepared = try_join_all(texts.into_iter().map(|text| prepare(session, text))).await?;
-    Ok(Statements(tables::ALL.iter().map(|table| table.name).zip(prepared).collect()))
 }
 
 /// The rows of a reply, each as a `T`.

@@ -5,11 +5,10 @@ use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use replay_common::settings::{ConfigError, FromSetting, Node, Section, Setting};
+use replay_common::tls::ClientCertificate;
 use scylla::statement::Consistency;
 use secrecy::SecretString;
-
-use crate::settings::{ConfigError, FromSetting, Node, Section, Setting};
-use crate::tls::ClientCertificate;
 
 /// The levels that serve both reads and writes.
 const CONSISTENCY_LEVELS: &[(&str, Consistency)] = &[
@@ -41,7 +40,7 @@ pub(crate) struct Config {
 }
 
 impl Config {
-    pub(crate) fn read(keys: &mut Section) -> Result<Self, ConfigError> {
+    pub(super) fn from_keys(keys: &mut Section) -> Result<Self, ConfigError> {
         let port = keys.optional("port")?.unwrap_or(9042);
         let hosts: Vec<Setting> = keys.required("hosts")?;
         if hosts.is_empty() {
@@ -178,7 +177,7 @@ mod tests {
              allow_overwrite: yes, directory_entries_insert_algo: batch, table_options: {content: x}, \
              auth_provider: {cls: cassandra.auth.PlainTextAuthProvider, username: me, password: hush}}",
         );
-        let config = Config::read(&mut keys).unwrap();
+        let config = Config::from_keys(&mut keys).unwrap();
         keys.finish().unwrap();
         assert_eq!(config.to_string(), "keyspace swh at node:9142, [::1]:9142, other:1, [::2]:2");
         assert_eq!((config.consistency, config.allow_overwrite), (Consistency::LocalQuorum, true));
@@ -194,7 +193,7 @@ mod tests {
             ("{hosts: [a], keyspace: swh, consistency_level: ANY}", "consistency_level"),
             ("{hosts: [a], keyspace: swh, auth_provider: {cls: my.Provider}}", "auth_provider.cls"),
         ] {
-            assert_eq!(Config::read(&mut section(yaml)).unwrap_err().path, path);
+            assert_eq!(Config::from_keys(&mut section(yaml)).unwrap_err().path, path);
         }
         assert_eq!(Extras::read(section("tls: {key_file: k}")).unwrap_err().path, "tls.cert_file");
     }

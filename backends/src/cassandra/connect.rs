@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
-use openssl::error::ErrorStack;
-use openssl::ssl::{SslConnector, SslMethod, SslVerifyMode};
-use openssl::x509::store::X509StoreBuilder;
+use openssl::ssl::SslVerifyMode;
+use replay_common::tls::{self, TlsBuilder};
+use replay_common::{Error, ErrorKind};
 use scylla::client::execution_profile::ExecutionProfile;
 use scylla::client::session::{OpenSsl010Config, Session};
 use scylla::client::session_builder::SessionBuilder;
@@ -19,7 +19,6 @@ use super::cluster::Cluster;
 use super::config::{Config, Tls};
 use super::errors;
 use super::routing::Router;
-use crate::{Error, ErrorKind, tls};
 
 /// OpenSSL's `X509_V_ERR_IP_ADDRESS_MISMATCH`.
 const ADDRESS_NOT_IN_CERTIFICATE: i32 = 64;
@@ -105,31 +104,25 @@ fn choose_datacenter(
 }
 
 fn tls_context(config: &Tls) -> Result<OpenSsl010Config, Error> {
-    // The OpenSSL that is built in does not know where this system keeps its authorities.
-    let bundle = config.ca_file.clone().or_else(|| openssl_probe::probe().cert_file).ok_or_else(|| {
+    let bundle = config.ca_file.clone().or_else(tls::system_bundle).ok_or_else(|| {
         Error::setup("this system has no bundle of TLS authorities", "Set `replayer.cassandra.tls.ca_file`.")
     })?;
-    let authorities = tls::certificates(&bundle)?;
-    let identity = config.certificate.as_ref().map(tls::ClientCertificate::load).transpose()?;
-    let build = || -> Result<_, ErrorStack> {
-        let mut store = X509StoreBuilder::new()?;
-        authorities.into_iter().try_for_each(|authority| store.add_cert(authority))?;
-        let mut builder = SslConnector::builder(SslMethod::tls_client())?;
-        builder.set_cert_store(store.build());
-        if let Some((chain, key)) = identity {
-            let mut chain = chain.into_iter();
-            chain.next().map(|own| builder.set_certificate(&own)).transpose()?;
-            chain.try_for_each(|issuer| builder.add_extra_chain_cert(issuer))?;
-            builder.set_private_key(&key)?;
-        }
-        if !config.check_address {
-            builder.set_verify_callback(SslVerifyMode::PEER, |passed, check| {
-                passed || check.error().as_raw() == ADDRESS_NOT_IN_CERTIFICATE
-            });
-        }
-        Ok(OpenSsl010Config::new(builder))
-    };
-    build().map_err(|error| Error::setup(format!("cannot set up TLS: {error}"), "Check `replayer.cassandra.tls`."))
+    let mut builder = TlsBuilder::new()?;
+    if bundle.is_dir() {
+        builder.trust_certificates(tls::certificates(&bundle)?)?
+    } else {
+        builder.trust(&bundle)?
+    }
+    if let Some((chain, key)) = config.certificate.as_ref().map(tls::ClientCertificate::load).transpose()? {
+        builder.identify(chain, &key)?;
+    }
+    let mut builder = builder.into_openssl();
+    if !config.check_address {
+        builder.set_verify_callback(SslVerifyMode::PEER, |passed, check| {
+            passed || check.error().as_raw() == ADDRESS_NOT_IN_CERTIFICATE
+        });
+    }
+    Ok(OpenSsl010Config::new(builder))
 }
 
 #[cfg(test)]

@@ -1,25 +1,19 @@
 //! What the driver's errors mean.
 
+use replay_common::text::printable;
+use replay_common::tls::HandshakeFailure;
+use replay_common::{Error, ErrorKind};
 use scylla::errors::{
     BadQuery, ConnectionError, ConnectionPoolError, ConnectionSetupRequestErrorKind, DbError, ExecutionError,
     MetadataError, NewSessionError, PrepareError, RequestAttemptError,
 };
 
-use crate::error::printable;
-use crate::tls::Mismatch;
-use crate::{Error, ErrorKind};
+use crate::cql_errors::is_about_a_value;
 
 pub(super) const CREATE_THE_SCHEMA: &str = "Check `keyspace`; to create it, run `swh --config-file FILE storage \
      cassandra init`, where FILE holds this `storage` section with an `auth_provider` (null will do).";
 const FIX_THE_LOGIN: &str = "Set `auth_provider` to `{cls: cassandra.auth.PlainTextAuthProvider, username: ..., password: ...}` \
      with the name and password of a role that may log in.";
-
-/// Whether the text of an `Invalid` reply is about a value that we sent. Nothing else tells that from a missing table.
-pub(crate) fn is_about_a_value(message: &str) -> bool {
-    ["Key may not be empty", "Key length of", "Invalid byte for ascii", "Request is too big", "oversized mutation"]
-        .iter()
-        .any(|words| message.contains(words))
-}
 
 pub(super) fn is_write_timeout(error: &ExecutionError) -> bool {
     matches!(error, ExecutionError::LastAttemptError(RequestAttemptError::DbError(DbError::WriteTimeout { .. }, _)))
@@ -89,22 +83,24 @@ fn in_pool(error: &ConnectionPoolError) -> Error {
         }
     }
     let error = Error::from_source(ErrorKind::Outage, cause);
-    let remedy = match Mismatch::in_error(&error.to_string()) {
+    let remedy = match HandshakeFailure::in_error(&error.to_string()) {
         None => return error,
-        Some(Mismatch::ServerUntrusted) => {
+        Some(HandshakeFailure::ServerUntrusted) => {
             "Set `replayer.cassandra.tls.ca_file` to the authority that signed the nodes' certificates; \
              if those do not list the nodes' IP addresses, also set `check_address: false`."
         }
-        Some(Mismatch::ClientRejected) => {
+        Some(HandshakeFailure::ClientRejected) => {
             "Set `replayer.cassandra.tls.cert_file` to a certificate that the nodes accept."
         }
-        Some(Mismatch::NotTls) => "the node does not speak TLS on this port: check `port` and `replayer.cassandra.tls`",
+        Some(HandshakeFailure::NotTls) => {
+            "the node does not speak TLS on this port: check `port` and `replayer.cassandra.tls`"
+        }
     };
     Error::setup(error.to_string(), remedy)
 }
 
 fn from_server(code: &DbError, message: &str) -> Error {
-    let (kind, remedy) = sort(code, message);
+    let (kind, remedy) = classify(code, message);
     let error = Error::new(kind, printable(message));
     // A request is small whatever its object, so a timeout tells only of the replicas that it went to. The batch is
     // halved all the same, as on a busy cluster one of thousands of requests fails in each attempt.
@@ -113,7 +109,7 @@ fn from_server(code: &DbError, message: &str) -> Error {
     remedy.into_iter().fold(error, Error::with_remedy)
 }
 
-fn sort(code: &DbError, message: &str) -> (ErrorKind, Option<&'static str>) {
+fn classify(code: &DbError, message: &str) -> (ErrorKind, Option<&'static str>) {
     let setup = |remedy| (ErrorKind::Setup, Some(remedy));
     let says = |words| message.contains(words);
     let kind = match code {
@@ -161,7 +157,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_servers_errors_are_sorted_by_code_and_text() {
+    fn the_servers_errors_are_classified_by_code_and_text() {
         let unavailable = |consistency, required, alive| DbError::Unavailable { consistency, required, alive };
         let timeout = DbError::WriteTimeout {
             consistency: Consistency::One,
@@ -195,7 +191,7 @@ mod tests {
                 Suspect,
             ),
         ] {
-            let (kind, remedy) = sort(&code, message);
+            let (kind, remedy) = classify(&code, message);
             assert_eq!((kind, remedy.is_some()), (expected, expected == Setup), "{code:?} {message}");
             let is_timeout = format!("{code:?}").contains("Timeout");
             assert!(!is_timeout || !from_server(&code, message).may_blame_an_object());

@@ -5,10 +5,10 @@ use replay_model::{
     Content, Directory, ExtId, GitDate, Int, MetadataAuthority, MetadataFetcher, Object, Origin, OriginVisit,
     OriginVisitStatus, Person, RawExtrinsicMetadata, Release, Revision, SkippedContent, Snapshot,
 };
+use replay_storage::implied_by;
 
 use super::row::{Cells, Row, check_key_length};
 use super::tables::*;
-use crate::implied::implied_by;
 
 /// Stands for a skipped content's unknown hash, as a key cannot be null.
 const NO_HASH: &[u8] = b"<null>";
@@ -80,7 +80,7 @@ pub(super) fn visit_key(url: &str, number: &Int) -> Result<Row, Unfit> {
 }
 
 fn visit(visit: &OriginVisit) -> Result<Layout<'_>, Unfit> {
-    let number = visit.number().ok_or("the visit has no number")?;
+    let number = visit.required_number()?;
     let next = fitted::<i32>("visit", number)?.checked_add(1).ok_or("`visit` leaves no number for the next visit")?;
     let row = visit_key(&visit.origin, number)?.with_time(visit.date).with(&visit.visit_type);
     Ok(Layout::alone(row)?.in_origin(&visit.origin, next.max(1)))

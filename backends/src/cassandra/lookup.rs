@@ -1,6 +1,8 @@
 //! Finds which rows are stored.
 
 use foldhash::HashMap;
+use replay_common::Error;
+use replay_storage::Entry;
 use scylla::deserialize::row::ColumnIterator;
 
 use super::cluster::{self, Cluster};
@@ -8,7 +10,6 @@ use super::errors;
 use super::layout::Layout;
 use super::routing::Replica;
 use super::row::{Cells, Row};
-use crate::{Entry, Error};
 
 /// A larger group saves little, and hosted services allow no more.
 const KEYS_PER_READ: usize = 20;

@@ -16,23 +16,24 @@ mod references;
 mod ring;
 mod routing;
 mod row;
+mod statements;
 mod tables;
 mod write;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use cluster::Cluster;
+pub(crate) use config::Config;
+use connect::Connector;
+use replay_common::settings::{ConfigError, Section};
+use replay_common::{Error, ErrorKind};
 use replay_model::Reference;
+use replay_storage::{Access, BackendFactory, Check, Entry, Refusal, Storage, WRITABLE};
 use tokio::sync::{Mutex, OnceCell};
 use tokio::task::JoinHandle;
 
-use crate::{Access, Entry, Error, ErrorKind, Refusal, Storage};
-use cluster::Cluster;
-pub(crate) use config::{Config, Extras};
-use connect::Connector;
-pub(crate) use errors::is_about_a_value;
-
-pub(crate) struct Cassandra {
+struct Cassandra {
     connector: Arc<Connector>,
     /// It outlives a call that is dropped: with a frozen node, connecting may take longer than `write_timeout`.
     connecting: Mutex<Option<JoinHandle<Result<Cluster, Error>>>>,
@@ -41,22 +42,48 @@ pub(crate) struct Cassandra {
     allow_overwrite: bool,
 }
 
-impl Config {
-    pub(crate) fn open(&self) -> Result<Cassandra, Error> {
-        Ok(Cassandra {
-            connector: Arc::new(Connector::new(self)?),
-            connecting: Mutex::default(),
-            cluster: OnceCell::new(),
-            allow_overwrite: self.allow_overwrite,
+impl BackendFactory for Config {
+    fn read(keys: &mut Section) -> Result<Self, ConfigError> {
+        Self::from_keys(keys)
+    }
+
+    fn describe(&self) -> String {
+        self.to_string()
+    }
+
+    fn open(&self) -> Result<Arc<dyn Storage>, Error> {
+        Ok(Arc::new(Cassandra::new(self)?))
+    }
+
+    fn check(&self, with_references: bool) -> Check<'_> {
+        Box::pin(async move {
+            let cassandra = Cassandra::new(self)?;
+            cassandra.check(Access::Write).await?;
+            if with_references {
+                references::todays_insert(cassandra.cluster().await?).await?;
+            }
+            Ok(WRITABLE)
         })
+    }
+
+    fn replayer_key() -> Option<&'static str> {
+        Some("cassandra")
+    }
+
+    fn read_replayer_keys(&mut self, keys: Section) -> Result<(), ConfigError> {
+        self.extras = config::Extras::read(keys)?;
+        Ok(())
     }
 }
 
 impl Cassandra {
-    /// Checks for writing, and that this week's references have a partition.
-    pub(crate) async fn check_with_references(&self) -> Result<(), Error> {
-        self.check(Access::Write).await?;
-        references::todays_insert(self.cluster().await?).await.map(drop)
+    fn new(config: &Config) -> Result<Self, Error> {
+        Ok(Self {
+            connector: Arc::new(Connector::new(config)?),
+            connecting: Mutex::default(),
+            cluster: OnceCell::new(),
+            allow_overwrite: config.allow_overwrite,
+        })
     }
 
     async fn cluster(&self) -> Result<&Cluster, Error> {

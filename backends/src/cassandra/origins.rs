@@ -5,39 +5,18 @@
 use std::time::Duration;
 
 use foldhash::HashMap;
-use scylla::client::session::Session;
-use scylla::statement::prepared::PreparedStatement;
+use replay_common::{Error, ErrorKind};
 use scylla::value::{CqlValue, Row as Reply};
 
 use super::cluster::{self, Cluster};
 use super::layout::origin_key;
 use super::lookup::{self, Found};
 use super::row::Row;
-use super::tables::{ORIGIN, VISIT, qualified};
-use crate::{Error, ErrorKind};
+use super::statements::CounterStatements;
 
 /// With [`PAUSE`], enough to outlast a clock that is some seconds ahead of the server's.
 const MOST_ROUNDS: u32 = 24;
 const PAUSE: Duration = Duration::from_millis(10);
-
-pub(super) struct CounterStatements {
-    create: PreparedStatement,
-    swap: PreparedStatement,
-    highest_visit: PreparedStatement,
-}
-
-impl CounterStatements {
-    pub(super) async fn prepare(session: &Session, keyspace: &str) -> Result<Self, Error> {
-        let [origins, visits] = [&ORIGIN, &VISIT].map(|table| qualified(keyspace, table.name));
-        let prepare = |cql| cluster::prepare(session, cql);
-        let (create, swap, highest_visit) = futures::try_join!(
-            prepare(format!("{} IF NOT EXISTS", ORIGIN.insert(&origins))),
-            prepare(format!("UPDATE {origins} SET url = ?, next_visit_id = ? WHERE sha1 = ? IF next_visit_id = ?")),
-            prepare(format!("SELECT visit FROM {visits} WHERE origin = ? ORDER BY visit DESC LIMIT 1")),
-        )?;
-        Ok(Self { create, swap, highest_visit })
-    }
-}
 
 /// What was last seen of an origin.
 #[derive(Clone, Copy)]
@@ -83,9 +62,9 @@ async fn raise(cluster: &Cluster, url: &str, mut least: i32, mut seen: Seen) -> 
         let columns = cluster::rows::<Reply>(&reply)?.pop().unwrap_or_default().columns;
         seen = match (columns.first(), seen) {
             (Some(Some(CqlValue::Boolean(true))), Seen::NoRow) => return Ok(()),
-            // It bears the server's time, and so can lose to a plain insert from a client whose clock is ahead.
+            // A conditional write has the server's timestamp, so a plain insert from a fast clock can override it.
             (Some(Some(CqlValue::Boolean(true))), _) => Seen::among(&lookup::find(cluster, vec![&key]).await?, &key),
-            // A refusal shows the row, if there is one.
+            // A conditional write that was not applied returns the row, if there is one.
             _ => match counter_at.and_then(|index| columns.get(index)) {
                 Some(counter) => Seen::Counter(counter.as_ref().and_then(CqlValue::as_int)),
                 None => Seen::NoRow,
@@ -95,7 +74,7 @@ async fn raise(cluster: &Cluster, url: &str, mut least: i32, mut seen: Seen) -> 
     Err(Error::new(ErrorKind::Outage, "an origin's `next_visit_id` does not stay raised; are all clocks in step?"))
 }
 
-/// The counter of an origin that has lost its own.
+/// What the counter must be in an origin's row that has none.
 async fn after_stored_visits(cluster: &Cluster, url: &str) -> Result<i32, Error> {
     if url.is_empty() {
         // No visit can have an empty key.

@@ -1,17 +1,13 @@
 //! Edges of the object graph, which go into a table per week.
 
 use chrono::{Local, NaiveDate};
+use replay_common::Error;
 use replay_model::Reference;
-use tokio::sync::Mutex;
 
-use super::cluster::{self, Cluster, Statements};
+use super::cluster::{self, Cluster};
 use super::row::Row;
+use super::statements::Statements;
 use super::tables::{REFERENCES, qualified};
-use crate::Error;
-
-/// The insert into the table that was open on a day.
-#[derive(Default)]
-pub(super) struct OpenWeek(Mutex<Option<(NaiveDate, Statements)>>);
 
 pub(super) async fn add(cluster: &Cluster, edges: &[Reference]) -> Result<(), Error> {
     if edges.is_empty() {

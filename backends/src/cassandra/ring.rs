@@ -1,9 +1,8 @@
 //! What follows from the nodes' answers and the keyspace's replication. Nothing here does I/O.
 
+use replay_common::{Error, ErrorKind};
 use scylla::statement::Consistency;
 use scylla::value::CqlValue;
-
-use crate::{Error, ErrorKind};
 
 /// What a node says of itself.
 #[derive(Clone)]
@@ -47,10 +46,10 @@ pub(super) fn has_atomic_batches(answers: &[Answer]) -> bool {
 
 /// Whether one node's set-up error speaks for the cluster: all turn us away, or those that are up have one schema.
 pub(super) fn agree(answers: &[Answer]) -> bool {
-    let turns_us_away = |answer: &Answer| answer.as_ref().is_err_and(|error| error.kind() == ErrorKind::Setup);
+    let refuses_us = |answer: &Answer| answer.as_ref().is_err_and(|error| error.kind() == ErrorKind::Setup);
     match answers.iter().any(Result::is_ok) {
-        true => !answers.iter().any(turns_us_away) && have_one_schema(answers),
-        false => answers.iter().all(turns_us_away),
+        true => !answers.iter().any(refuses_us) && have_one_schema(answers),
+        false => answers.iter().all(refuses_us),
     }
 }
 

@@ -1,22 +1,21 @@
 //! Adds a batch: reads what is there, writes the earlier rows, then the last ones.
 
 use std::collections::hash_map::Entry as Slot;
-use std::sync::Arc;
 
 use chrono::{TimeDelta, Utc};
 use foldhash::{HashMap, HashSet};
-use replay_model::{ByteString, ObjectType, OriginVisitStatus};
+use replay_common::Error;
+use replay_model::{ByteString, Object, ObjectType, OriginVisitStatus};
+use replay_storage::{CheckedBatch, Entry, Refusal};
 
 use super::cluster::Cluster;
-use super::layout::{self, Layout};
+use super::layout::{self, Layout, Unfit};
 use super::packing::{self, Mutation};
 use super::row::Row;
 use super::{lookup, origins, ring};
-use crate::implied::NO_VISIT_TO_TAKE_TYPE_FROM;
-use crate::{Entry, Error, Reason, Refusal};
 
 /// The later timestamp wins, so anonymised rows are dated back by more than a racing write of the real names can be.
-/// By no more, as a row that is older than a takedown's tombstone stays hidden.
+/// Not further back, as a row that is older than a takedown's tombstone stays hidden.
 const ANONYMISED_AGE: TimeDelta = TimeDelta::hours(1);
 
 struct Pending<'a> {
@@ -24,10 +23,18 @@ struct Pending<'a> {
     anonymised: bool,
 }
 
+impl<'a> Pending<'a> {
+    fn of(object: &'a Object) -> Result<Self, Unfit> {
+        Ok(Self { layout: Layout::of(object)?, anonymised: object.looks_anonymised() })
+    }
+}
+
 pub(super) async fn add(cluster: &Cluster, batch: &[Entry], allow_overwrite: bool) -> Result<Vec<Refusal>, Error> {
     let Some(object_type) = batch.first().map(|object| object.object_type()) else { return Ok(Vec::new()) };
-    let batch = with_visit_types(cluster, batch).await?;
-    let (mut pending, refusals) = lay_out(&batch);
+    let mut batch = CheckedBatch::new(batch);
+    batch.set_visit_types(visit_types(cluster, batch.untyped_statuses()).await?);
+    let objects = batch.objects().to_vec();
+    let (mut pending, refusals) = lay_out(&objects, batch);
 
     let mut counters = HashMap::default();
     for (url, least) in pending.iter().filter_map(|it| it.layout.origin) {
@@ -51,52 +58,38 @@ pub(super) async fn add(cluster: &Cluster, batch: &[Entry], allow_overwrite: boo
     Ok(refusals)
 }
 
+/// Refuses the objects that the schema cannot hold. `objects` are the batch's own, for the layouts to borrow.
+fn lay_out(objects: &[Entry], mut batch: CheckedBatch) -> (Vec<Pending<'_>>, Vec<Refusal>) {
+    let layouts: Vec<_> = objects.iter().map(|object| Pending::of(object)).collect();
+    let mut problems = layouts.iter().map(|layout| layout.as_ref().err().cloned());
+    batch.require(|_| problems.next().flatten().map_or(Ok(()), Err));
+    (one_per_key(layouts.into_iter().flatten()), batch.into_refusals())
+}
+
 /// For the other types the last write wins.
 fn keeps_what_is_stored(object_type: ObjectType) -> bool {
     use ObjectType::*;
     matches!(object_type, Content | SkippedContent | Directory | Revision | Release | Snapshot | ExtId)
 }
 
-/// Gives each status that has no type that of its visit, if that is stored.
-async fn with_visit_types(cluster: &Cluster, batch: &[Entry]) -> Result<Vec<Entry>, Error> {
-    let mut typeless = Vec::new();
-    for (index, object) in batch.iter().enumerate() {
-        if let Some(status) = object.as_origin_visit_status().filter(|status| status.visit_type.is_none())
-            && let Ok(visit) = layout::visit_key(&status.origin, &status.visit)
-        {
-            typeless.push((index, status, visit));
-        }
-    }
-    let visits = typeless.iter().map(|(_, _, visit)| visit).collect();
-    let types = lookup::find(cluster, visits).await?;
-    let mut batch = batch.to_vec();
-    for (index, status, visit) in typeless {
-        let visit_type = types.get(visit.key()).cloned().flatten().and_then(|text| ByteString::try_from(text).ok());
-        batch[index] = Arc::new(OriginVisitStatus { visit_type, ..status.clone() }.into());
-    }
-    Ok(batch)
+/// The type of each status's visit, if that is stored.
+async fn visit_types(cluster: &Cluster, statuses: Vec<&OriginVisitStatus>) -> Result<Vec<Option<ByteString>>, Error> {
+    let keys: Vec<_> = statuses.iter().map(|status| layout::visit_key(&status.origin, &status.visit).ok()).collect();
+    let types = lookup::find(cluster, keys.iter().flatten().collect()).await?;
+    Ok(keys.iter().map(|key| ByteString::try_from(types.get(key.as_ref()?.key())?.clone()?).ok()).collect())
 }
 
 /// One layout per key, as two writes of a row in one request would be merged column by column.
 /// The last one stays, unless it is anonymised and an earlier one is not.
-fn lay_out(batch: &[Entry]) -> (Vec<Pending<'_>>, Vec<Refusal>) {
+fn one_per_key<'a>(objects: impl Iterator<Item = Pending<'a>>) -> Vec<Pending<'a>> {
     let mut by_key = HashMap::<Vec<u8>, Pending>::default();
-    let mut refusals = Vec::new();
-    for (index, object) in batch.iter().enumerate() {
-        let lacks_type = object.as_origin_visit_status().is_some_and(|status| status.visit_type.is_none());
-        match Layout::of(object) {
-            Err(why) => refusals.push(Refusal::new(index, Reason::Unacceptable, why)),
-            Ok(_) if lacks_type => refusals.push(Refusal::new(index, Reason::Unacceptable, NO_VISIT_TO_TAKE_TYPE_FROM)),
-            Ok(layout) => {
-                let anonymised = object.looks_anonymised();
-                match by_key.entry(layout.last.key().to_vec()) {
-                    Slot::Occupied(earlier) if anonymised && !earlier.get().anonymised => {}
-                    slot => drop(slot.insert_entry(Pending { layout, anonymised })),
-                }
-            }
+    for object in objects {
+        match by_key.entry(object.layout.last.key().to_vec()) {
+            Slot::Occupied(earlier) if object.anonymised && !earlier.get().anonymised => {}
+            slot => drop(slot.insert_entry(object)),
         }
     }
-    (by_key.into_values().collect(), refusals)
+    by_key.into_values().collect()
 }
 
 async fn write(
@@ -106,7 +99,7 @@ async fn write(
     timestamp: Option<i64>,
 ) -> Result<(), Error> {
     let (mut earlier, last) = in_two_steps(pending, replace, cluster.joins_rows());
-    // A lookup spreads the last row to a quorum, so the others must be on one already.
+    // Read repair may copy the last row to a quorum, so the earlier rows must be on a quorum first.
     cluster.write(&cluster.inserts, &mut earlier, ring::at_least_quorum(cluster.consistency), timestamp).await?;
     cluster.write(&cluster.inserts, &mut last.into_iter(), cluster.consistency, timestamp).await
 }
@@ -153,8 +146,8 @@ mod tests {
             let names: Vec<String> = (0..count).map(|number: usize| number.to_string()).collect();
             let entry = |name| DirectoryEntry { name, entry_type: EntryType::File, target: &[1; 20], perms: 1.into() };
             let entries = names.iter().map(String::as_bytes).map(entry).collect();
-            let batch = [Arc::new(Directory { entries, id: vec![2; 20].into(), raw_manifest: None }.into())];
-            let (earlier, last) = in_two_steps(lay_out(&batch).0, false, join);
+            let directory = Directory { entries, id: vec![2; 20].into(), raw_manifest: None }.into();
+            let (earlier, last) = in_two_steps(vec![Pending::of(&directory).unwrap()], false, join);
             let earlier: Vec<Row> = earlier.flatten().collect();
             assert!(earlier.iter().all(|row| row.table.name == "directory_entry"));
             assert_eq!((last.len(), (earlier.len(), last[0].len())), (1, expected));

@@ -3,12 +3,10 @@
 use std::fmt;
 use std::time::Duration;
 
+use replay_kafka::{Properties, TopicNames};
 use replay_model::{Object, ObjectType, Value};
 
-use super::Properties;
 use super::receipt::Receipt;
-
-const PRIVILEGED: &str = "_privileged";
 
 /// Where and how a [`Publisher`](super::Publisher) publishes.
 #[derive(Clone, Debug)]
@@ -28,12 +26,13 @@ impl Destination {
 
     /// The topics that objects of this type go to, the one that may have people's names first.
     pub fn topics(&self, object_type: ObjectType) -> Vec<String> {
-        let privileged = (self.anonymize && object_type.has_persons()).then(|| self.topic(PRIVILEGED, object_type));
-        privileged.into_iter().chain([self.topic("", object_type)]).collect()
+        let (names, name) = (self.names(), object_type.name());
+        let privileged = (self.anonymize && object_type.has_persons()).then(|| names.privileged(name));
+        privileged.into_iter().chain([names.ordinary(name)]).collect()
     }
 
-    fn topic(&self, privileged: &str, object_type: ObjectType) -> String {
-        format!("{}{privileged}.{object_type}{}", self.prefix, self.suffix)
+    fn names(&self) -> TopicNames {
+        TopicNames { prefix: self.prefix.clone(), suffix: self.suffix.clone() }
     }
 
     /// A value that makes no object goes as it is. It cannot be anonymised, and its key is its hash.
@@ -52,16 +51,19 @@ impl Destination {
 
     /// The one for the ordinary topic is last.
     pub(crate) fn messages(&self, object: &Object) -> Vec<Outgoing> {
-        let message = |privileged, object: &Object| {
+        let (names, name) = (self.names(), object.object_type().name());
+        let message = |topic, object: &Object| {
             let mut value = Vec::new();
             object.encode_for_journal(&mut value);
-            Outgoing::new(self.topic(privileged, object.object_type()), object.kafka_key(), value)
+            Outgoing::new(topic, object.kafka_key(), value)
         };
         match self.anonymize.then(|| object.anonymised()).flatten() {
-            // It came without its names, and hashing the hashes would tell its persons from the same ones upstream.
-            Some(_) if object.is_anonymised() => vec![message("", object)],
-            Some(anonymised) => vec![message(PRIVILEGED, object), message("", &anonymised)],
-            None => vec![message("", object)],
+            // It is anonymised already. Hashing the hashes would give its persons other names than they have upstream.
+            Some(_) if object.is_anonymised() => vec![message(names.ordinary(name), object)],
+            Some(anonymised) => {
+                vec![message(names.privileged(name), object), message(names.ordinary(name), &anonymised)]
+            }
+            None => vec![message(names.ordinary(name), object)],
         }
     }
 
@@ -83,10 +85,9 @@ impl Destination {
 
 impl fmt::Display for Destination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { prefix, suffix, .. } = self;
-        write!(f, "{prefix}.*{suffix} on {}", self.properties.brokers())?;
+        write!(f, "{} on {}", self.names().ordinary("*"), self.properties.brokers())?;
         if self.anonymize {
-            write!(f, ", with people's names only in {prefix}{PRIVILEGED}.*{suffix}")?;
+            write!(f, ", with people's names only in {}", self.names().privileged("*"))?;
         }
         Ok(())
     }

@@ -1,17 +1,13 @@
-//! What every Kafka client of the program shares: its settings, its login, its log, and how it tells an outage from a wrong set-up.
+//! Publishes objects to a journal, for `journal_writer` and for `replay publish`.
 
-mod client;
 mod destination;
-mod observer;
-mod oidc;
 mod producer;
-mod properties;
 mod publisher;
 mod receipt;
 
-pub use client::Client;
 pub use destination::{Destination, Outgoing};
-pub use observer::{Observed, Observer, client_error};
-pub use properties::Properties;
 pub use publisher::Publisher;
+#[cfg(feature = "journal_writer")]
 pub(crate) use publisher::Receipts;
+// Release 0.1.0 had these here.
+pub use replay_kafka::{Observer, Properties, client_error};

@@ -2,11 +2,10 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::producer::{FutureProducer, Producer as _};
-
-use super::{Client, Observer, Properties};
-use crate::{Error, ErrorKind};
+use replay_common::{Error, ErrorKind};
+use replay_kafka::errors::denies_idempotence;
+use replay_kafka::{Client, Observer, Properties};
 
 const IDEMPOTENCE: &str = "enable.idempotence";
 
@@ -40,7 +39,7 @@ impl Producer {
         Ok(Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), client, observer, idempotent_by_default })
     }
 
-    /// After a fatal error it sends nothing more. That is an outage, as its [successor](Self::successor) may.
+    /// After a fatal error it sends nothing more. That is an outage, as its [successor](Self::successor) may work.
     pub(super) fn fatal_error(&self) -> Option<Error> {
         let (code, reason) = self.client.client().fatal_error()?;
         Some(match denies_idempotence(code) && !self.idempotent_by_default {
@@ -66,10 +65,6 @@ impl Producer {
         }
         Self::create(properties, self.idempotent_by_default && !is_denied).map(Some)
     }
-}
-
-fn denies_idempotence(code: Code) -> bool {
-    matches!(code, Code::ClusterAuthorizationFailed | Code::UnsupportedFeature | Code::UnsupportedVersion)
 }
 
 #[cfg(test)]

@@ -1,24 +1,28 @@
 //! Sends objects to a journal, and waits for the brokers to acknowledge them.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::try_join_all;
+use parking_lot::Mutex;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{FutureRecord, Producer as _};
+use replay_common::{Error, ErrorKind};
+use replay_kafka::errors::{ErrorClass, delivery_remedy};
+use replay_storage::{Reason, Refusal};
 
 use super::producer::Producer;
-use super::receipt::{Acknowledgement, Receipt};
+use super::receipt::Acknowledgement;
 use super::{Destination, Outgoing};
-use crate::{Entry, Error, ErrorKind, Reason, Refusal, lock};
 
-/// How often a waiting call looks whether the brokers have turned us away, or the queue has room again.
+/// How often a waiting call looks whether the producer has failed for good, or the queue has room again.
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Of an object's message to its ordinary topic, and to its privileged one.
-pub(crate) type Receipts = [Receipt; 2];
+#[cfg(feature = "journal_writer")]
+pub(crate) type Receipts = [super::receipt::Receipt; 2];
 
 /// A Kafka producer of objects. Calls may run concurrently.
 pub struct Publisher {
@@ -36,8 +40,9 @@ impl Publisher {
     }
 
     /// As [`Self::send_items`], but the caller keeps the receipts, for as long as it may repeat an object.
-    pub(crate) async fn publish(&self, batch: &[(&Entry, &Receipts)]) -> Result<Vec<Refusal>, Error> {
-        let messages = |(entry, receipts): &(&Entry, &Receipts)| {
+    #[cfg(feature = "journal_writer")]
+    pub(crate) async fn publish(&self, batch: &[(&replay_storage::Entry, &Receipts)]) -> Result<Vec<Refusal>, Error> {
+        let messages = |(entry, receipts): &(&replay_storage::Entry, &Receipts)| {
             let mut messages = self.destination.messages(entry);
             messages.iter_mut().rev().zip(*receipts).for_each(|(message, receipt)| message.receipt = receipt.clone());
             messages
@@ -58,7 +63,7 @@ impl Publisher {
         let (producer, timeout) = (self.producer()?, self.destination.flush_timeout);
         let outcome = tokio::select! {
             outcome = self.publish_all(&producer, batch) => outcome,
-            error = turned_away(&producer) => Err(error),
+            error = wait_for_fatal_error(&producer) => Err(error),
             () = tokio::time::sleep(timeout) => {
                 let error = producer.observer.explain(&KafkaError::MessageProduction(Code::MessageTimedOut));
                 Err(error.context(format!("no acknowledgement within {timeout:?}")))
@@ -68,7 +73,7 @@ impl Publisher {
     }
 
     /// Checks that the brokers answer, and accept our credentials.
-    pub(crate) async fn check(&self) -> Result<(), Error> {
+    pub async fn check(&self) -> Result<(), Error> {
         let producer = self.producer()?;
         let (asked, timeout) = (producer.clone(), self.destination.flush_timeout.min(CHECK_TIMEOUT));
         let answer = tokio::task::spawn_blocking(move || {
@@ -80,23 +85,23 @@ impl Publisher {
                 Ok(answer) => answer.map_err(|error| producer.observer.explain(&error)),
                 Err(error) => Err(Error::from_source(ErrorKind::Outage, &error)),
             },
-            error = turned_away(&producer) => Err(error),
+            error = wait_for_fatal_error(&producer) => Err(error),
         };
         match outcome.map_err(|error| self.in_context(producer.fatal_error().unwrap_or(error))) {
-            // Brokers that deny idempotence end the first producer, and are in order all the same.
+            // The first producer fails if the brokers deny idempotence. The next one does without.
             Err(error) if error.kind() == ErrorKind::Outage && producer.was_denied_idempotence() => {
                 Box::pin(self.check()).await
             }
             topics => {
                 let ours = topics?.into_iter().filter(|topic| topic.starts_with(&self.destination.prefix));
-                lock(&self.known_topics).extend(ours);
+                self.known_topics.lock().extend(ours);
                 Ok(())
             }
         }
     }
 
     fn producer(&self) -> Result<Arc<Producer>, Error> {
-        let mut producer = lock(&self.producer);
+        let mut producer = self.producer.lock();
         let successor = producer.successor(&self.destination.producer_properties());
         if let Some(successor) = successor.map_err(|error| self.in_context(error))? {
             *producer = Arc::new(successor);
@@ -133,8 +138,8 @@ impl Publisher {
                             self.note_topic(topic);
                             Ok(None)
                         }
-                        Err(error) if is_about_size(&error) => Ok(Some(index)),
-                        Err(error) => Err(self.sorted(producer, &error, topic)),
+                        Err(error) if ErrorClass::of_error(&error) == ErrorClass::TooLarge => Ok(Some(index)),
+                        Err(error) => Err(self.classify(producer, &error, topic)),
                     }
                 });
             }
@@ -145,15 +150,15 @@ impl Publisher {
     }
 
     fn note_topic(&self, topic: &str) {
-        let mut known = lock(&self.known_topics);
+        let mut known = self.known_topics.lock();
         if !known.contains(topic) {
             known.insert(topic.to_owned());
         }
     }
 
-    fn sorted(&self, producer: &Producer, error: &KafkaError, topic: &str) -> Error {
-        let is_known = lock(&self.known_topics).contains(topic);
-        let error = match error.rdkafka_error_code().and_then(|code| Some((code, remedy(code, is_known)?))) {
+    fn classify(&self, producer: &Producer, error: &KafkaError, topic: &str) -> Error {
+        let is_known = self.known_topics.lock().contains(topic);
+        let error = match error.rdkafka_error_code().and_then(|code| Some((code, delivery_remedy(code, is_known)?))) {
             Some((code, remedy)) => Error::setup(code.to_string(), remedy),
             None => producer.observer.explain(error),
         };
@@ -161,7 +166,7 @@ impl Publisher {
     }
 }
 
-async fn turned_away(producer: &Producer) -> Error {
+async fn wait_for_fatal_error(producer: &Producer) -> Error {
     loop {
         match producer.fatal_error().or(producer.observer.check().err()) {
             None => tokio::time::sleep(LOOK_INTERVAL).await,
@@ -179,46 +184,6 @@ async fn enqueue(producer: &Producer, message: &Outgoing) -> Result<Acknowledgem
         match message.receipt.send_once(producer.id, send) {
             Err(KafkaError::MessageProduction(Code::QueueFull)) => tokio::time::sleep(LOOK_INTERVAL).await,
             outcome => return outcome,
-        }
-    }
-}
-
-/// What the operator must do about a failed delivery, if sending it again will not help.
-fn remedy(code: Code, topic_is_known: bool) -> Option<&'static str> {
-    Some(match code {
-        Code::UnknownTopic | Code::UnknownTopicOrPartition | Code::InvalidTopic if !topic_is_known => {
-            "Create the topic, or correct `prefix`."
-        }
-        Code::InvalidRequiredAcks => "Set `acks` to `all` or 1.",
-        Code::UnsupportedCompressionType => "Choose another `compression.type`.",
-        // A transactional producer sends nothing outside a transaction, and we open none.
-        Code::State => "Remove `transactional.id`.",
-        Code::InvalidTimestamp => "Check this machine's clock against the brokers'.",
-        Code::InvalidRecord => "Turn off the brokers' validation of this topic's messages.",
-        _ => return None,
-    })
-}
-
-fn is_about_size(error: &KafkaError) -> bool {
-    matches!(error.rdkafka_error_code(), Some(Code::MessageSizeTooLarge | Code::MessageBatchTooLarge))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_delivery_that_can_never_succeed_has_a_remedy() {
-        for (code, is_setup) in [
-            (Code::UnknownTopic, true),
-            (Code::InvalidRequiredAcks, true),
-            (Code::State, true),
-            (Code::InvalidTimestamp, true),
-            (Code::NotEnoughReplicas, false),
-            (Code::MessageTimedOut, false),
-            (Code::Fatal, false),
-        ] {
-            assert_eq!(remedy(code, false).is_some(), is_setup, "{code}");
         }
     }
 }

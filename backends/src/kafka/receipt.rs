@@ -1,13 +1,12 @@
 //! What became of a message, kept across calls so that a retry waits for it instead of sending it again.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
+use parking_lot::Mutex;
 use rdkafka::error::KafkaError;
 use rdkafka::producer::DeliveryFuture;
-
-use crate::lock;
 
 pub(super) type Acknowledgement = Shared<BoxFuture<'static, Result<(), KafkaError>>>;
 
@@ -27,7 +26,7 @@ impl Receipt {
         producer_id: u64,
         send: impl FnOnce() -> Result<DeliveryFuture, KafkaError>,
     ) -> Result<Acknowledgement, KafkaError> {
-        let mut sent = lock(&self.0);
+        let mut sent = self.0.lock();
         if let Some(earlier) = &*sent {
             let outcome = earlier.acknowledgement.clone().now_or_never();
             if outcome.map_or(earlier.producer_id == producer_id, |outcome| outcome.is_ok()) {
@@ -41,6 +40,6 @@ impl Receipt {
     }
 
     pub(super) fn forget(&self) {
-        lock(&self.0).take();
+        self.0.lock().take();
     }
 }

@@ -1,10 +1,11 @@
 //! Whether a database is one that we can fill.
 
+use replay_common::{Error, ErrorKind};
+use replay_storage::Access;
 use tokio_postgres::types::Type;
 
 use super::client::{Pool, Statement};
 use super::tables::Table;
-use crate::{Access, Error, ErrorKind};
 
 const VERSION: i32 = 195;
 
@@ -22,7 +23,7 @@ const LACKING: &str = "SELECT ARRAY(
         pg_get_serial_sequence(name, attname) AS sequence
     WHERE 'INSERT' = ANY ($2) AND NOT has_sequence_privilege(sequence, 'USAGE, UPDATE'))";
 
-/// The block's own exception takes the row back.
+/// A test insert, which the block's own exception rolls back.
 const TRY_REFERENCE: &str = "DO $$ BEGIN
     INSERT INTO object_references (target_type, target, source_type, source)
     VALUES ('content', decode(repeat('00', 20), 'hex'), 'directory', decode(repeat('00', 20), 'hex'))
@@ -34,7 +35,7 @@ pub(super) async fn check(pool: &Pool, access: Access) -> Result<(), Error> {
     let mut session = pool.session(&[]).await?;
     let described = session.ask(Statement::new(DESCRIBE)).await?;
     let flavor: String = described.column(1)?;
-    judge_schema(described.column(0)?, &flavor, pool.create_schema()).map_err(|e| e.context(session.server()))?;
+    check_schema(described.column(0)?, &flavor, pool.create_schema()).map_err(|e| e.context(session.server()))?;
 
     let tables = Table::NEEDED.map(|table| table.shape().name).to_vec();
     let rights = if access == Access::Write { vec!["SELECT", "INSERT"] } else { vec!["SELECT"] };
@@ -65,7 +66,7 @@ pub(super) async fn try_reference(pool: &Pool) -> Result<(), Error> {
     pool.session(&[]).await?.ask(Statement::new(TRY_REFERENCE)).await.map(drop)
 }
 
-fn judge_schema(version: Option<i32>, flavor: &str, create_schema: &str) -> Result<(), Error> {
+fn check_schema(version: Option<i32>, flavor: &str, create_schema: &str) -> Result<(), Error> {
     let other = |version| format!("the schema is at version {version}, and only version {VERSION} is supported");
     Err(match version {
         Some(VERSION) if matches!(flavor, "mirror" | "default") => return Ok(()),
@@ -93,7 +94,7 @@ mod tests {
             (Some(196), "mirror", Some("release of replay")),
             (None, "default", Some("create it")),
         ] {
-            match (judge_schema(version, flavor, "create it"), remedy) {
+            match (check_schema(version, flavor, "create it"), remedy) {
                 (Err(error), Some(remedy)) => assert!(error.remedy().unwrap().contains(remedy), "{error}"),
                 (outcome, remedy) => assert_eq!((outcome, remedy), (Ok(()), None)),
             }

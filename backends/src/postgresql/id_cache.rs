@@ -2,37 +2,38 @@
 //!
 //! Neighbouring batches share most of their new rows. If each wrote them, all but one would wait and then conflict.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
-use super::rows::{Row, Rows};
-use crate::lock;
+use super::rows::Rows;
+use super::wire::Row;
 
 const MOST_BYTES: usize = 16 << 20;
 /// Bounds the harm if entries are deleted by hand, as no foreign key would tell that one is gone.
 const LIFETIME: Duration = Duration::from_secs(60);
-/// Roughly what a claim takes beside its rows.
-const CLAIM_BYTES: usize = 256;
+/// Roughly what a reservation takes beside its rows.
+const RESERVATION_BYTES: usize = 256;
 
-/// The ids of a claim's rows once they are committed, or none if the claim was given up.
+/// The ids of a reservation's rows once they are committed, or none if it was dropped.
 type Outcome = Arc<SetOnce<Option<Vec<i64>>>>;
 
 #[derive(Default)]
 pub(super) struct IdCache(Mutex<Option<Generation>>);
 
-/// It is forgotten whole, which costs one more lookup for each row still in use.
+/// The cache is emptied all at once, which costs one more lookup for each row still in use.
 struct Generation {
-    born: Instant,
+    created: Instant,
     keys: Rows,
     tickets: Vec<Ticket>,
-    claims: usize,
+    reservations: usize,
 }
 
-/// The duty to find or write some rows. Dropping it leaves them to whoever needs them next.
-pub(super) struct Claim<'a> {
+/// Rows that its holder must find or write. If it is dropped, the next batch that needs them reserves them.
+pub(super) struct Reservation<'a> {
     pub(super) rows: Vec<Row<'a>>,
     outcome: Outcome,
 }
@@ -45,31 +46,31 @@ pub(super) struct Ticket {
 }
 
 impl IdCache {
-    /// A ticket for each row, and a claim on those that nobody has yet. Fulfil it before waiting for any ticket.
-    pub(super) fn claim<'a>(&self, rows: impl Iterator<Item = Row<'a>>) -> (Claim<'a>, Vec<Ticket>) {
-        let mut slot = lock(&self.0);
-        let usable = slot.take().filter(|known| known.born.elapsed() < LIFETIME);
+    /// A ticket for each row, and a reservation of those that nobody has yet. Fulfil it before awaiting any ticket.
+    pub(super) fn reserve<'a>(&self, rows: impl Iterator<Item = Row<'a>>) -> (Reservation<'a>, Vec<Ticket>) {
+        let mut slot = self.0.lock();
+        let usable = slot.take().filter(|known| known.created.elapsed() < LIFETIME);
         let mut known = usable.unwrap_or_else(Generation::new);
-        let mut claim = Claim { rows: Vec::new(), outcome: Outcome::default() };
-        let tickets = rows.map(|row| known.ticket(row, &mut claim)).collect();
-        known.claims += usize::from(!claim.rows.is_empty());
+        let mut reservation = Reservation { rows: Vec::new(), outcome: Outcome::default() };
+        let tickets = rows.map(|row| known.ticket(row, &mut reservation)).collect();
+        known.reservations += usize::from(!reservation.rows.is_empty());
         *slot = Some(known).filter(|known| known.bytes() <= MOST_BYTES);
-        (claim, tickets)
+        (reservation, tickets)
     }
 }
 
 impl Generation {
     fn new() -> Self {
-        Self { born: Instant::now(), keys: Rows::default(), tickets: Vec::new(), claims: 0 }
+        Self { created: Instant::now(), keys: Rows::default(), tickets: Vec::new(), reservations: 0 }
     }
 
-    fn ticket<'a>(&mut self, row: Row<'a>, claim: &mut Claim<'a>) -> Ticket {
+    fn ticket<'a>(&mut self, row: Row<'a>, reservation: &mut Reservation<'a>) -> Ticket {
         let index = self.keys.push_key_of(row);
         if let Some(ticket) = self.tickets.get(index).filter(|ticket| !matches!(ticket.outcome.get(), Some(None))) {
             return ticket.clone();
         }
-        let ticket = Ticket { outcome: claim.outcome.clone(), place: claim.rows.len() };
-        claim.rows.push(row);
+        let ticket = Ticket { outcome: reservation.outcome.clone(), place: reservation.rows.len() };
+        reservation.rows.push(row);
         match self.tickets.get_mut(index) {
             Some(given_up) => *given_up = ticket.clone(),
             None => self.tickets.push(ticket.clone()),
@@ -78,25 +79,27 @@ impl Generation {
     }
 
     fn bytes(&self) -> usize {
-        self.keys.bytes() + self.tickets.len() * (size_of::<Ticket>() + size_of::<i64>()) + self.claims * CLAIM_BYTES
+        self.keys.bytes()
+            + self.tickets.len() * (size_of::<Ticket>() + size_of::<i64>())
+            + self.reservations * RESERVATION_BYTES
     }
 }
 
-impl Claim<'_> {
-    /// `ids` are those of committed rows, in the claim's order.
+impl Reservation<'_> {
+    /// `ids` are those of committed rows, in the order of `rows`.
     pub(super) fn fulfil(self, ids: Vec<i64>) {
         self.outcome.set(Some(ids)).ok();
     }
 }
 
-impl Drop for Claim<'_> {
+impl Drop for Reservation<'_> {
     fn drop(&mut self) {
         self.outcome.set(None).ok();
     }
 }
 
 impl Ticket {
-    /// Waits for the row's claim. None if that was given up.
+    /// Waits for the row's reservation. `None` if that was dropped.
     pub(super) async fn id(&self) -> Option<i64> {
         self.outcome.wait().await.as_ref()?.get(self.place).copied()
     }
@@ -122,15 +125,15 @@ mod tests {
         let cache = IdCache::default();
         let rows = origins(&["a", "b", "c"]);
         let [a, b, c] = [0, 1, 2].map(|index| rows.get(index));
-        let (first, _) = cache.claim([a, b].into_iter());
-        let (second, tickets) = cache.claim([b, c].into_iter());
+        let (first, _) = cache.reserve([a, b].into_iter());
+        let (second, tickets) = cache.reserve([b, c].into_iter());
         assert_eq!(second.rows, [c]);
         assert_eq!(tickets[0].id().now_or_never(), None);
 
         first.fulfil(vec![10, 11]);
         drop(second);
         assert_eq!((tickets[0].id().await, tickets[1].id().await), (Some(11), None));
-        assert_eq!(cache.claim([a, c].into_iter()).0.rows, [c]);
+        assert_eq!(cache.reserve([a, c].into_iter()).0.rows, [c]);
     }
 
     #[tokio::test(start_paused = true)]
@@ -138,9 +141,9 @@ mod tests {
         let cache = IdCache::default();
         let fetches = |url: &str| {
             let rows = origins(&[url]);
-            let (claim, _) = cache.claim(rows.to_vec().into_iter());
-            let fetched = !claim.rows.is_empty();
-            claim.fulfil(vec![1]);
+            let (reservation, _) = cache.reserve(rows.to_vec().into_iter());
+            let fetched = !reservation.rows.is_empty();
+            reservation.fulfil(vec![1]);
             fetched
         };
         assert!(fetches("a") && !fetches("a"));

@@ -1,4 +1,4 @@
-//! What the calls of one backend learn for each other, and how each transaction proves that it still holds.
+//! What is cached about the database, such as serial ids, and how each transaction checks that it is still valid.
 //!
 //! An id means something in one history of the database only. A failover or a restore starts another, where the same
 //! numbers go to other rows, and behind a pooler no connection is lost to tell of it. So all that is learnt belongs to an
@@ -6,15 +6,16 @@
 //! [`Incarnation::proof`], which fails in any other, and so neither gives nor takes an id across that line.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+use replay_common::{Error, ErrorKind};
 use tokio_postgres::types::Type;
 
 use super::client::{Failure, Session, Statement, failing_unless};
 use super::id_cache::IdCache;
 use super::tables::Table;
-use crate::{Error, ErrorKind, lock};
 
 /// Bytes that differ between any two incarnations, whatever the session's settings.
 /// - The start time tells servers apart, also those that come from one backup.
@@ -28,7 +29,7 @@ const MARK: &str = "array_send(ARRAY[pg_postmaster_start_time(), pg_stat_get_bgw
         pg_relation_filepath('snapshot_branch')]) || \
     array_send(ARRAY(SELECT xmin FROM dbversion ORDER BY version DESC LIMIT 1))";
 
-/// Schemas from before 2020 have a hash index there, which cannot be unique.
+/// Schemas from before 2020 have a hash index on `origin.url`, which cannot be unique.
 const HAS_UNIQUE_URLS: &str = "EXISTS (SELECT FROM pg_index \
     JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0] \
     WHERE indrelid = 'origin'::regclass AND attname = 'url' AND indnatts = 1 \
@@ -64,18 +65,18 @@ impl Incarnation {
     pub(super) fn has_unique_key(&self, table: Table) -> bool {
         match table {
             Table::Origin => self.has_unique_urls,
-            // Its unique index takes two nulls for different.
+            // Its key may hold nulls, which a unique index treats as distinct.
             Table::SkippedContent => false,
             _ => true,
         }
     }
 
     pub(super) fn note_conflict(&self, table: Table) {
-        lock(&self.last_conflicts).insert(table, Instant::now());
+        self.last_conflicts.lock().insert(table, Instant::now());
     }
 
     pub(super) fn is_contested(&self, table: Table) -> bool {
-        lock(&self.last_conflicts).get(&table).is_some_and(|when| when.elapsed() < CONTESTED_FOR)
+        self.last_conflicts.lock().get(&table).is_some_and(|when| when.elapsed() < CONTESTED_FOR)
     }
 }
 
@@ -85,7 +86,7 @@ pub(super) struct Latest(Mutex<Option<Arc<Incarnation>>>);
 
 impl Latest {
     pub(super) async fn get(&self, session: &mut Session<'_>) -> Result<Arc<Incarnation>, Failure> {
-        if let Some(known) = lock(&self.0).clone() {
+        if let Some(known) = self.0.lock().clone() {
             return Ok(known);
         }
         let answer =
@@ -95,7 +96,7 @@ impl Latest {
             return Err(Error::new(ErrorKind::Outage, message).context(session.server()).into());
         }
         let (mark, has_unique_urls) = (answer.column(0)?, answer.column(1)?);
-        let mut latest = lock(&self.0);
+        let mut latest = self.0.lock();
         let same = latest.take().filter(|known| known.mark == mark);
         let new = || {
             Arc::new(Incarnation { mark, has_unique_urls, ids: IdCache::default(), last_conflicts: Mutex::default() })
@@ -105,6 +106,6 @@ impl Latest {
 
     /// Calls that use it go on until their own proof fails.
     pub(super) fn forget(&self, outdated: &Arc<Incarnation>) {
-        lock(&self.0).take_if(|known| Arc::ptr_eq(known, outdated));
+        self.0.lock().take_if(|known| Arc::ptr_eq(known, outdated));
     }
 }

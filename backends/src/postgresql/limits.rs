@@ -35,13 +35,13 @@ pub(super) fn check(object: &Object) -> Verdict {
 }
 
 fn check_visit(visit: &OriginVisit) -> Verdict {
-    implied_origin(&visit.origin)?;
+    text("origin", &visit.origin)?;
     text("type", &visit.visit_type)?;
-    bigint("visit", visit.number().ok_or("the visit has no number, so each replay would add it again")?)
+    bigint("visit", visit.required_number()?)
 }
 
 fn check_status(status: &OriginVisitStatus) -> Verdict {
-    implied_origin(&status.origin)?;
+    text("origin", &status.origin)?;
     bigint("visit", &status.visit)?;
     status.visit_type.iter().try_for_each(|visit_type| text("type", visit_type))?;
     status.snapshot.iter().try_for_each(|snapshot| hash("snapshot", snapshot, 20))
@@ -96,12 +96,6 @@ fn check_metadata(metadata: &RawExtrinsicMetadata) -> Verdict {
 
 pub(super) fn permissions(perms: &Int) -> Option<i32> {
     perms.to_i64()?.try_into().ok()
-}
-
-/// Readers make an origin of every stored URL, and fail on one that the model forbids.
-fn implied_origin(url: &replay_model::ByteString) -> Verdict {
-    text("origin", url)?;
-    replay_model::Origin::from_url(url.clone()).map(drop).map_err(|error| error.to_string())
 }
 
 fn content_hashes(hashes: [Option<&bytes::Bytes>; 4]) -> Verdict {

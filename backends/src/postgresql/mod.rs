@@ -16,21 +16,22 @@ mod wire;
 mod writer;
 
 use std::collections::HashMap;
-use std::fmt;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use replay_common::Error;
+use replay_common::retry::{at_once, retry};
+use replay_common::settings::{ConfigError, Section};
 use replay_model::{ObjectType, Reference};
+use replay_storage::{Access, BackendFactory, Check, CheckedBatch, Entry, Refusal, Storage, WRITABLE};
 
 use self::client::{Database, Failure, Pool};
-use self::writer::Writer;
-use crate::batch::placed;
+use self::writer::RowWriter;
 use crate::hashed_names::HashedNames;
-use crate::settings::{ConfigError, Section};
-use crate::{Access, Entry, Error, Reason, Refusal, Storage};
 
-/// How often a call starts, while its failures may come from what it remembered.
+/// How often a call is tried when its failure may come from outdated ids.
 const ATTEMPTS: usize = 3;
 
 /// Server settings, as names and values, by the name that swh.storage gives to a call.
@@ -42,8 +43,8 @@ pub(crate) struct Config {
     query_options: QueryOptions,
 }
 
-impl Config {
-    pub(crate) fn read(keys: &mut Section) -> Result<Self, ConfigError> {
+impl BackendFactory for Config {
+    fn read(keys: &mut Section) -> Result<Self, ConfigError> {
         let database = Database::read(keys.required("db")?, keys, 10)?;
         let mut query_options = QueryOptions::new();
         for (method, settings) in keys.section("query_options")?.take_rest() {
@@ -54,24 +55,27 @@ impl Config {
         Ok(Self { database, query_options })
     }
 
-    pub(crate) fn open(&self) -> Result<Postgresql, Error> {
-        let pool = Pool::new(&self.database, self.database.creation_commands("storage", "--flavor mirror "))?;
-        Ok(Postgresql {
-            pool,
-            query_options: self.query_options.clone(),
-            incarnation: Default::default(),
-            hashed_names: HashedNames::default(),
+    fn describe(&self) -> String {
+        self.database.to_string()
+    }
+
+    fn open(&self) -> Result<Arc<dyn Storage>, Error> {
+        Ok(Arc::new(Postgresql::new(self)?))
+    }
+
+    fn check(&self, with_references: bool) -> Check<'_> {
+        Box::pin(async move {
+            let postgresql = Postgresql::new(self)?;
+            postgresql.check(Access::Write).await?;
+            if with_references {
+                check::try_reference(&postgresql.pool).await?;
+            }
+            Ok(WRITABLE)
         })
     }
 }
 
-impl fmt::Display for Config {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.database.fmt(f)
-    }
-}
-
-pub(crate) struct Postgresql {
+struct Postgresql {
     pool: Pool,
     query_options: QueryOptions,
     incarnation: incarnation::Latest,
@@ -79,10 +83,14 @@ pub(crate) struct Postgresql {
 }
 
 impl Postgresql {
-    /// Checks for writing, and that this week's references have a partition.
-    pub(crate) async fn check_with_references(&self) -> Result<(), Error> {
-        self.check(Access::Write).await?;
-        check::try_reference(&self.pool).await
+    fn new(Config { database, query_options }: &Config) -> Result<Self, Error> {
+        let pool = Pool::new(database, database.creation_commands("storage", "--flavor mirror "))?;
+        Ok(Self {
+            pool,
+            query_options: query_options.clone(),
+            incarnation: Default::default(),
+            hashed_names: HashedNames::default(),
+        })
     }
 
     fn settings_of(&self, method: &str) -> &[(String, String)] {
@@ -93,27 +101,27 @@ impl Postgresql {
     async fn call<'a, T>(
         &'a self,
         method: &str,
-        work: impl for<'w> Fn(&'w mut Writer<'a>) -> BoxFuture<'w, Result<T, Failure>>,
+        work: impl for<'w> Fn(&'w mut RowWriter<'a>) -> BoxFuture<'w, Result<T, Failure>>,
     ) -> Result<T, Error> {
         let settings = self.settings_of(method);
-        let mut attempts = 0;
-        loop {
+        let attempt = || async {
             let mut session = self.pool.session(settings).await?;
             let incarnation = self.incarnation.get(&mut session).await?;
-            let mut writer = Writer::new(session, incarnation.clone());
-            let failure = match work(&mut writer).await {
-                Err(failure) if failure.may_pass_afresh() => failure,
-                outcome => return Ok(outcome?),
-            };
-            self.incarnation.forget(&incarnation);
-            attempts += 1;
-            if attempts == ATTEMPTS {
-                return Err(match failure.conflict() {
-                    Some(index) if writer.ask(sql::is_on_serial(index)).await?.column(0)? => failure.blaming_sequence(),
-                    _ => failure.into(),
-                });
+            let outcome = work(&mut RowWriter::new(session, incarnation.clone())).await;
+            if outcome.as_ref().is_err_and(Failure::may_succeed_on_retry) {
+                self.incarnation.forget(&incarnation);
             }
-        }
+            outcome
+        };
+        let failure = match retry(at_once(ATTEMPTS - 1, Failure::may_succeed_on_retry), attempt).await {
+            Err(failure) if failure.may_succeed_on_retry() => failure,
+            outcome => return Ok(outcome?),
+        };
+        let Some(index) = failure.conflict() else { return Err(failure.into()) };
+        let mut session = self.pool.session(settings).await?;
+        let incarnation = self.incarnation.get(&mut session).await?;
+        let is_on_serial = RowWriter::new(session, incarnation).ask(sql::is_on_serial(index)).await?.column(0)?;
+        Err(if is_on_serial { failure.blaming_sequence() } else { failure.into() })
     }
 
     /// With `before_adding`, the objects that are found are treated as if they had been added.
@@ -124,7 +132,7 @@ impl Postgresql {
             async move {
                 let missing = objects::missing(writer, objects, before_adding.then_some(&self.hashed_names)).await?;
                 if before_adding && missing.len() < objects.len() {
-                    // They may set `synchronous_commit`.
+                    // The `query_options` of the add may set `synchronous_commit`.
                     writer.use_settings(self.settings_of(&add_method(first.object_type())));
                     writer.await_standbys().await?;
                 }
@@ -146,29 +154,26 @@ fn add_method(object_type: ObjectType) -> String {
 #[async_trait]
 impl Storage for Postgresql {
     async fn add(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
-        let (mut fit, mut places, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
-        for (index, object) in batch.iter().enumerate() {
-            match limits::check(object) {
-                Ok(()) => {
-                    fit.push(&**object);
-                    places.push(index);
-                }
-                Err(problem) => refusals.push(Refusal::new(index, Reason::Unacceptable, problem)),
-            }
+        let Some(object_type) = batch.first().map(|object| object.object_type()) else { return Ok(Vec::new()) };
+        let (mut batch, method) = (CheckedBatch::new(batch), add_method(object_type));
+        batch.require(limits::check);
+        let untyped = &batch.untyped_statuses();
+        if !untyped.is_empty() {
+            let types = self.call(&method, |writer| objects::visit_types(writer, untyped).boxed()).await?;
+            batch.set_visit_types(types);
         }
-        let Some(object_type) = fit.first().map(|object| object.object_type()) else { return Ok(refusals) };
-        let method = add_method(object_type);
-        let fit = &fit;
-        let late = self.call(&method, |writer| {
-            async move {
-                let late = objects::add(writer, object_type, fit, &self.hashed_names).await?;
-                writer.await_standbys().await.and(Ok(late))
-            }
-            .boxed()
-        });
-        refusals.extend(placed(late.await?, &places));
-        refusals.sort_by_key(|refusal| refusal.index);
-        Ok(refusals)
+        let objects = &Vec::from_iter(batch.objects().iter().map(|object| &**object));
+        if !objects.is_empty() {
+            self.call(&method, |writer| {
+                async move {
+                    objects::add(writer, object_type, objects, &self.hashed_names).await?;
+                    writer.await_standbys().await
+                }
+                .boxed()
+            })
+            .await?;
+        }
+        Ok(batch.into_refusals())
     }
 
     async fn missing(&self, batch: &[Entry]) -> Result<Vec<usize>, Error> {

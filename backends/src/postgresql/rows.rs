@@ -6,26 +6,7 @@ use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
 use super::tables::Table;
-use super::wire::Field;
-
-/// A row's fields in binary form, as both `COPY` and arrays take them. Rows sort by table, then by key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Row<'a> {
-    pub(super) table: Table,
-    /// The first bytes of the key's first value, which decide most comparisons without a look into the buffer.
-    head: u64,
-    /// The start of `fields`.
-    pub(super) key: &'a [u8],
-    pub(super) fields: &'a [u8],
-    /// The value of its serial column; without one, the server picks it.
-    pub(super) id: Option<i64>,
-}
-
-impl Row<'_> {
-    pub(super) fn with_id(self, id: i64) -> Self {
-        Self { id: Some(id), ..self }
-    }
-}
+use super::wire::{Field, Row};
 
 /// Of two rows with one key, the first stays.
 #[derive(Default)]

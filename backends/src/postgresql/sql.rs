@@ -3,9 +3,9 @@
 use tokio_postgres::types::Type;
 
 use super::client::{Statement, failing_unless};
-use super::rows::Row;
 use super::tables::{Column, Kind, Table};
 use super::wire;
+use super::wire::Row;
 
 const DANGLING: &str = "target IS NULL AND target_type IS NULL";
 
@@ -67,7 +67,7 @@ pub(super) fn copy(table: Table, rows: &[Row]) -> Statement {
 }
 
 /// Skips the rows whose key is taken, and their `parts`. Returns an array with the id, or else 0, of each new row.
-/// Without a unique key, [`take_turn`] must come first.
+/// Without a unique key, [`advisory_lock`] must come first.
 pub(super) fn insert(table: Table, has_unique_key: bool, rows: &[Row], parts: &[Row]) -> Statement {
     let shape = table.shape();
     let own_columns = columns(table, rows);
@@ -91,8 +91,8 @@ pub(super) fn insert(table: Table, has_unique_key: bool, rows: &[Row], parts: &[
     bind(bind(Statement::new(sql), rows, &own_columns), parts, &part_columns)
 }
 
-/// Makes our writers of a table take turns until they commit, where no unique index does it.
-pub(super) fn take_turn(table: Table) -> Statement {
+/// Serialises our transactions that write a table, where no unique index keeps out duplicates.
+pub(super) fn advisory_lock(table: Table) -> Statement {
     Statement::new(format!("SELECT pg_advisory_xact_lock('{}'::regclass::oid::int, 0) IS NULL", table.shape().name))
 }
 

@@ -104,8 +104,8 @@ impl Table {
         }
     }
 
-    /// Whether every id that a transaction takes from here is checked against its row. Takedowns delete origins, and a
-    /// batch has few authorities and fetchers.
+    /// Whether each transaction checks every cached id of this table against its row. Takedowns delete origins, and a
+    /// batch has so few authorities and fetchers that checking is cheap.
     pub(super) fn has_each_id_checked(self) -> bool {
         matches!(self, Self::Origin | Self::Authority | Self::Fetcher)
     }

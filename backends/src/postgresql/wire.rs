@@ -4,8 +4,7 @@ use bytes::{BufMut, Bytes, BytesMut};
 use replay_model::{ByteString, DateTime, Int, Swhid};
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
 
-use super::rows::Row;
-use super::tables::{Column, Kind};
+use super::tables::{Column, Kind, Table};
 
 const NULL: i32 = -1;
 const COPY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
@@ -132,6 +131,25 @@ fn values(mut fields: &[u8]) -> impl Iterator<Item = Option<&[u8]>> {
         fields = rest;
         Some(size.map(|_| value))
     })
+}
+
+/// A row's fields in binary form, as both `COPY` and arrays take them. Rows sort by table, then by key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Row<'a> {
+    pub(super) table: Table,
+    /// The first bytes of the key's first value, which decide most comparisons without a look into the buffer.
+    pub(super) head: u64,
+    /// The start of `fields`.
+    pub(super) key: &'a [u8],
+    pub(super) fields: &'a [u8],
+    /// The value of its serial column; without one, the server picks it.
+    pub(super) id: Option<i64>,
+}
+
+impl Row<'_> {
+    pub(super) fn with_id(self, id: i64) -> Self {
+        Self { id: Some(id), ..self }
+    }
 }
 
 /// The input of a binary `COPY` into this many columns, the row's id being the last.

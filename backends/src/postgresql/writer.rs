@@ -1,4 +1,4 @@
-//! Finds and writes rows beside other writers.
+//! Looks up and writes rows, while other transactions may be writing the same ones.
 //!
 //! Rows are looked up first, so that those left are almost surely new and can go by `COPY`, which costs the server the
 //! least. If another writer gets in between, the `COPY` fails, and an `INSERT` that skips taken keys does the work.
@@ -6,17 +6,19 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use replay_common::{Error, ErrorKind};
+
 use super::client::{Answer, Failure, Session, Statement};
 use super::incarnation::Incarnation;
-use super::rows::{Row, Rows};
+use super::rows::Rows;
 use super::sql::{self, Absent};
 use super::tables::Table;
-use crate::{Error, ErrorKind};
+use super::wire::Row;
 
 /// Fewer rows do not repay the extra round trip of a `COPY`.
 const FEWEST_TO_COPY_NEAR: usize = 32;
 const FEWEST_TO_COPY_FAR: usize = 2000;
-/// A row this large does: as a parameter, it would be held whole in several buffers, which never shrink.
+/// A row this large is worth a `COPY` alone: as a parameter it would fill several buffers, which never shrink.
 const LARGE_ROW_BYTES: usize = 1 << 20;
 /// Bounds the memory, and the time that locks are held, for rows that need not be committed together.
 pub(super) const ROWS_AT_ONCE: usize = 50_000;
@@ -24,7 +26,7 @@ pub(super) const ROWS_AT_ONCE: usize = 50_000;
 const MOST_LOOKUPS: usize = 4;
 
 /// Runs the transactions of one call, all in one incarnation of the database.
-pub(super) struct Writer<'a> {
+pub(super) struct RowWriter<'a> {
     session: Session<'a>,
     incarnation: Arc<Incarnation>,
     /// Keys whose ids every further transaction checks, and those ids.
@@ -40,7 +42,7 @@ struct Group<'a> {
     parts: &'a [Row<'a>],
 }
 
-impl<'a> Writer<'a> {
+impl<'a> RowWriter<'a> {
     pub(super) fn new(session: Session<'a>, incarnation: Arc<Incarnation>) -> Self {
         Self { session, incarnation, checked: Default::default(), is_ahead_of_standbys: false }
     }
@@ -49,7 +51,7 @@ impl<'a> Writer<'a> {
         self.session.use_settings(settings);
     }
 
-    /// The proof comes last, when the statements' locks keep a restore from slipping in before the commit.
+    /// The incarnation is checked last, when the statements' locks keep a restore from slipping in before the commit.
     async fn transaction(&mut self, mut statements: Vec<Statement>) -> Result<Vec<Answer>, Failure> {
         let (keys, ids) = &self.checked;
         let mut checked: Vec<Row> = ids.iter().enumerate().map(|(index, id)| keys.get(index).with_id(*id)).collect();
@@ -67,8 +69,8 @@ impl<'a> Writer<'a> {
         Ok(self.transaction(vec![statement]).await?.pop().unwrap_or_default())
     }
 
-    /// Waits until all that was found is as durable as a write would be. A commit shows on the primary even if its wait
-    /// for a standby was cut short, so a row that is found may be there alone.
+    /// Waits until the synchronous standbys have the rows that were found. A commit shows on the primary even if its
+    /// wait for a standby was cut short, so such a row may be on the primary alone.
     pub(super) async fn await_standbys(&mut self) -> Result<(), Failure> {
         if self.is_ahead_of_standbys {
             self.ask(sql::await_standbys()).await?;
@@ -117,9 +119,9 @@ impl<'a> Writer<'a> {
         let mut wanted: Vec<usize> = (0..rows.len()).collect();
         while !wanted.is_empty() {
             let some = wanted.split_off(wanted.len().saturating_sub(ROWS_AT_ONCE));
-            let (claim, tickets) = self.incarnation.ids.claim(some.iter().map(|at| rows.get(*at)));
-            let claimed = self.find_or_insert(&claim.rows).await?;
-            claim.fulfil(claimed);
+            let (reservation, tickets) = self.incarnation.ids.reserve(some.iter().map(|at| rows.get(*at)));
+            let reserved = self.find_or_insert(&reservation.rows).await?;
+            reservation.fulfil(reserved);
             for (index, ticket) in some.into_iter().zip(tickets) {
                 match ticket.id().await {
                     Some(id) => ids[index] = id,
@@ -131,8 +133,8 @@ impl<'a> Writer<'a> {
         Ok(ids)
     }
 
-    /// Of the tables with too many rows to check, the newest row stands for the rest. It is the likeliest to be gone from
-    /// a server whose memory was rolled back with its disk, which the incarnation does not show.
+    /// Picks the ids that later transactions check. In a table with too many, only the newest: it is the likeliest to
+    /// be gone after a VM snapshot is restored with its memory, which leaves the incarnation unchanged.
     fn check_from_now_on(&mut self, rows: &Rows, ids: &[i64]) {
         let (mut chosen, mut newest) = (Vec::new(), BTreeMap::new());
         for (index, id) in ids.iter().enumerate() {
@@ -230,7 +232,7 @@ impl<'a> Writer<'a> {
             }
             let has_unique_key = self.incarnation.has_unique_key(table);
             if !has_unique_key {
-                statements.push((None, sql::take_turn(table)));
+                statements.push((None, sql::advisory_lock(table)));
             }
             statements.push((Some(group), sql::insert(table, has_unique_key, rows, parts)));
         }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use openssl::x509::X509;
+use replay_common::{Error, ErrorKind, tls};
 use replay_model::Value;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
 use reqwest::{Certificate, ClientBuilder, Identity, Proxy};
@@ -12,7 +12,6 @@ use url::Url;
 
 use super::config::{Config, Login, Trust};
 use super::errors::{self, Failure};
-use crate::{Error, ErrorKind, tls};
 
 const MSGPACK: HeaderValue = HeaderValue::from_static("application/x-msgpack");
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -82,7 +81,7 @@ fn with_tls(mut builder: ClientBuilder, config: &Config) -> Result<ClientBuilder
     if let Some(certificate) = &config.certificate {
         let (chain, key) = certificate.load()?;
         let key = key.private_key_to_pem_pkcs8().map_err(tls_error)?;
-        builder = builder.identity(Identity::from_pkcs8_pem(&to_pem(&chain)?, &key).map_err(tls_error)?);
+        builder = builder.identity(Identity::from_pkcs8_pem(&tls::to_pem(&chain)?, &key).map_err(tls_error)?);
     }
     let authorities = match &config.trust {
         Trust::Anyone => return Ok(builder.tls_danger_accept_invalid_certs(true)),
@@ -91,18 +90,13 @@ fn with_tls(mut builder: ClientBuilder, config: &Config) -> Result<ClientBuilder
     };
     // Left alone, the client finds the system's authorities.
     let Some(path) = authorities else { return Ok(builder) };
-    let bundle = to_pem(&tls::certificates(&path)?)?;
+    let bundle = tls::to_pem(&tls::certificates(&path)?)?;
     Ok(builder.tls_certs_only(Certificate::from_pem_bundle(&bundle).map_err(tls_error)?))
 }
 
 fn bundle_in_environment() -> Option<PathBuf> {
     let mut paths = ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"].into_iter().filter_map(std::env::var_os);
     paths.find(|path| !path.is_empty()).map(PathBuf::from)
-}
-
-fn to_pem(certificates: &[X509]) -> Result<Vec<u8>, Error> {
-    let each: Result<Vec<_>, _> = certificates.iter().map(|certificate| certificate.to_pem()).collect();
-    Ok(each.map_err(tls_error)?.concat())
 }
 
 fn tls_error(error: impl std::error::Error + 'static) -> Error {

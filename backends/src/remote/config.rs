@@ -5,12 +5,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
+use replay_common::settings::{ConfigError, FromSetting, Node, Section, Setting};
+use replay_common::tls::ClientCertificate;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use secrecy::SecretString;
 use url::Url;
-
-use crate::settings::{ConfigError, FromSetting, Node, Section, Setting};
-use crate::tls::ClientCertificate;
 
 /// They tune Python's HTTP client, or retries, which are always there.
 const INERT_KEYS: &[&str] = &[
@@ -39,7 +38,7 @@ pub(crate) struct Config {
 }
 
 impl Config {
-    pub(crate) fn read(keys: &mut Section) -> Result<Self, ConfigError> {
+    pub(super) fn from_keys(keys: &mut Section) -> Result<Self, ConfigError> {
         let (url, login_in_url) = keys.required::<Setting>("url")?.parse(
             "a URL such as http://host:5002/, with any `@`, `/`, `?` or `#` of a password percent-encoded",
             split_url,
@@ -179,7 +178,7 @@ mod tests {
     use super::*;
 
     fn read(yaml: &str) -> Result<Config, ConfigError> {
-        Config::read(&mut Setting::new("storage", Node::parse(yaml).unwrap()).read()?)
+        Config::from_keys(&mut Setting::new("storage", Node::parse(yaml).unwrap()).read()?)
     }
 
     #[test]

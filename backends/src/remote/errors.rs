@@ -1,12 +1,13 @@
 //! What a failed call means.
 
+use replay_common::text::printable;
+use replay_common::tls::HandshakeFailure;
+use replay_common::{Error, ErrorKind};
 use replay_model::{Content, Object, Value};
+use replay_storage::Reason;
 use reqwest::StatusCode;
 
 use super::wire::{self, Fields};
-use crate::error::printable;
-use crate::tls::Mismatch;
-use crate::{Error, ErrorKind, Reason};
 
 const FIX_THE_SERVER: &str = "Read the RPC server's log, and mend its config, its schema or its rights.";
 const FIX_THE_URL: &str = "Check that `url` is the storage's RPC server, with the right scheme, port and path.";
@@ -84,13 +85,13 @@ pub(super) fn in_transport(error: reqwest::Error) -> Failure {
     let (unsent, misdirected) = (error.is_connect(), error.is_redirect() || error.is_builder());
     let error = error.without_url();
     let text = Error::from_source(ErrorKind::Suspect, &error).to_string();
-    let remedy = match Mismatch::in_error(&text) {
-        Some(Mismatch::ServerUntrusted) => {
+    let remedy = match HandshakeFailure::in_error(&text) {
+        Some(HandshakeFailure::ServerUntrusted) => {
             "Set `session_kwargs.verify` to the PEM file of the authority that signed the server's certificate, \
              and use a host name that the certificate lists."
         }
-        Some(Mismatch::ClientRejected) => "Set `session_kwargs.cert` to a certificate that the server accepts.",
-        Some(Mismatch::NotTls) => FIX_THE_URL,
+        Some(HandshakeFailure::ClientRejected) => "Set `session_kwargs.cert` to a certificate that the server accepts.",
+        Some(HandshakeFailure::NotTls) => FIX_THE_URL,
         None if misdirected => FIX_THE_URL,
         None if text.contains("proxy authentication required") => "put the proxy's user and password in its URL",
         None if unsent => return Error::from_source(ErrorKind::Outage, &error).into(),
@@ -104,7 +105,7 @@ pub(super) fn in_reply(status: StatusCode, body: Option<Value>) -> Failure {
     let exception = body.filter(|body| body.field("type").text().is_some());
     let part = |name| exception.as_ref().and_then(|exception| exception.field(name).text()).unwrap_or_default();
     let (class, message) = (part("type"), part("message"));
-    let (kind, remedy) = sort(status.as_u16(), class, message);
+    let (kind, remedy) = classify(status.as_u16(), class, message);
     let mut error = match class {
         "" if status.is_success() => Error::new(kind, format!("HTTP {status}, but the reply is not msgpack")),
         "" => Error::new(kind, format!("HTTP {status}")),
@@ -120,10 +121,10 @@ pub(super) fn in_reply(status: StatusCode, body: Option<Value>) -> Failure {
 }
 
 /// The exception's class counts before the status, which the server picks loosely. `class` is empty without one.
-fn sort(status: u16, class: &str, message: &str) -> (ErrorKind, Option<&'static str>) {
+fn classify(status: u16, class: &str, message: &str) -> (ErrorKind, Option<&'static str>) {
     let setup = |remedy| (ErrorKind::Setup, Some(remedy));
     let kind = match class {
-        // We have just added it: a replica lags.
+        // We have just added the origin, so a replica must be lagging.
         "StorageArgumentException" if message.contains("Unknown origin") => ErrorKind::Suspect,
         "UnknownMetadataAuthority" | "UnknownMetadataFetcher" => ErrorKind::Suspect,
         // Each usually passes, yet one object can cause it every time.
@@ -142,7 +143,7 @@ fn sort(status: u16, class: &str, message: &str) -> (ErrorKind, Option<&'static 
         "TypeError" if message.contains("unexpected keyword argument") && !message.contains("__init__") => {
             return setup("Remove the step that the error names from the RPC server's config.");
         }
-        "InvalidRequest" if crate::cassandra::is_about_a_value(message) => ErrorKind::Refused,
+        "InvalidRequest" if crate::cql_errors::is_about_a_value(message) => ErrorKind::Refused,
         "InvalidRequest"
         | "UndefinedTable"
         | "UndefinedColumn"
@@ -197,7 +198,7 @@ mod tests {
     }
 
     #[test]
-    fn replies_are_sorted_by_class_then_status() {
+    fn replies_are_classified_by_class_then_status() {
         for (status, class, message, expected) in [
             (400, "StorageArgumentException", "value for domain sha1_git violates check constraint", Refused),
             (400, "StorageArgumentException", "('Unknown origin %s', 'http://a')", Suspect),
@@ -229,7 +230,7 @@ mod tests {
             (503, "", "", Outage),
             (504, "", "", Suspect),
         ] {
-            let (kind, remedy) = sort(status, class, message);
+            let (kind, remedy) = classify(status, class, message);
             assert_eq!((kind, remedy.is_some()), (expected, expected == Setup), "{status} {class}");
         }
     }

@@ -5,12 +5,13 @@ use std::ops::Range;
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use replay_common::{Error, ErrorKind};
 use replay_model::{ByteString, DateTime, Object, ObjectType, OriginVisitStatus, SkippedContent, Value};
+use replay_storage::Entry;
 
 use super::Remote;
 use super::errors::Failure;
 use super::wire::{self, Fields, text};
-use crate::{Entry, Error, ErrorKind};
 
 const LOOKUPS_AT_ONCE: usize = 4;
 /// The server allows some of its reads only a second.

@@ -8,21 +8,23 @@ mod names;
 mod wire;
 mod write;
 
-use std::sync::Once;
+use std::sync::{Arc, Once};
 
 use async_trait::async_trait;
+use client::Client;
+pub(crate) use config::Config;
+use replay_common::Error;
+use replay_common::settings::{ConfigError, Section, Setting};
 use replay_model::{Reference, Value};
+use replay_storage::{Access, BackendFactory, Entry, Refusal, Storage};
 use tokio::sync::Mutex;
 
 use crate::hashed_names::HashedNames;
-use crate::{Access, Entry, Error, Refusal, Storage};
-use client::Client;
-pub(crate) use config::Config;
 
 /// About 3 MB of request.
 const REFERENCES_PER_CALL: usize = 20_000;
 
-pub(crate) struct Remote {
+struct Remote {
     client: Client,
     /// A PostgreSQL server fails one of two concurrent calls that bring the same new person, so these take turns.
     persons_turn: Mutex<()>,
@@ -32,15 +34,32 @@ pub(crate) struct Remote {
     hashed_names: HashedNames,
 }
 
-impl Config {
-    pub(crate) fn open(&self) -> Result<Remote, Error> {
-        Ok(Remote {
+impl BackendFactory for Config {
+    fn read(keys: &mut Section) -> Result<Self, ConfigError> {
+        keys.only_warn_of_unknown_keys();
+        if keys.optional::<Setting>("journal_writer")?.is_some() {
+            tracing::warn!("ignoring {}", keys.error("journal_writer", "the RPC server has a writer of its own"));
+        }
+        Self::from_keys(keys)
+    }
+
+    fn describe(&self) -> String {
+        self.to_string()
+    }
+
+    /// The threads of one RPC process share Python's lock: two overlap its waits, and more only compete for it.
+    fn default_concurrency(&self) -> usize {
+        2
+    }
+
+    fn open(&self) -> Result<Arc<dyn Storage>, Error> {
+        Ok(Arc::new(Remote {
             client: Client::new(self)?,
             persons_turn: Mutex::default(),
             branches_turn: Mutex::default(),
             buffer_warning: Once::new(),
             hashed_names: HashedNames::default(),
-        })
+        }))
     }
 }
 

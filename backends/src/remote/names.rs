@@ -21,7 +21,7 @@ impl Remote {
         let ids = few().filter_map(|object| object.id()).cloned().map(Value::Bin).collect();
         let reply = match self.client.call(route, wire::arguments([(argument, Value::Array(ids))])).await {
             Ok(reply) => reply,
-            Err(failure) => return tracing::debug!("cannot read names back: {}", crate::Error::from(failure)),
+            Err(failure) => return tracing::debug!("cannot read names back: {}", replay_common::Error::from(failure)),
         };
         for (object, found) in few().zip(reply.items()) {
             let fullname = |role| found.field(role).field("fullname").bytes();

@@ -1,11 +1,11 @@
 //! The bodies of requests, and the parts of replies.
+//!
+//! The results of `rmp`'s writers are dropped, as writing to a `Vec` cannot fail.
 
 use bytes::Bytes;
 use replay_model::{ByteString, Content, Object, ObjectType, Reference, Value};
-
-const MAP_OF_ONE: u8 = 0x81;
-const MAP_OF_TWO: u8 = 0x82;
-const LONG_ARRAY: u8 = 0xdd;
+use rmp::decode::read_map_len;
+use rmp::encode::{write_array_len, write_map_len};
 
 /// How objects of one type are added.
 pub(super) struct Endpoint {
@@ -39,11 +39,14 @@ impl Endpoint {
         let mut class_field = Vec::new();
         text("__type__").encode(&mut class_field);
         text(self.class).encode(&mut class_field);
+        let mut message = Vec::new();
         list_of_envelopes(self.argument, "model", objects, |object, body| {
-            let header = body.len();
-            object.encode_for_journal(body);
-            // No type has more than 14 fields, so the count stays within the map's first byte.
-            body[header] += 1;
+            message.clear();
+            object.encode_for_journal(&mut message);
+            let mut fields = message.as_slice();
+            let count = read_map_len(&mut fields).unwrap_or_default();
+            let _ = write_map_len(body, count + 1);
+            body.extend_from_slice(fields);
             body.extend_from_slice(&class_field);
         })
     }
@@ -56,15 +59,16 @@ pub(super) fn references(edges: &[Reference]) -> Vec<u8> {
 }
 
 /// `{argument: [{b"swhtype": tag, b"d": item}, ...]}`, written without building it first.
-fn list_of_envelopes<T>(argument: &str, tag: &str, items: &[T], write: impl Fn(&T, &mut Vec<u8>)) -> Vec<u8> {
-    let mut opening = vec![MAP_OF_TWO];
+fn list_of_envelopes<T>(argument: &str, tag: &str, items: &[T], mut write: impl FnMut(&T, &mut Vec<u8>)) -> Vec<u8> {
+    let mut opening = Vec::new();
+    let _ = write_map_len(&mut opening, 2);
     for part in [binary(b"swhtype"), text(tag), binary(b"d")] {
         part.encode(&mut opening);
     }
-    let mut body = vec![MAP_OF_ONE];
+    let mut body = Vec::new();
+    let _ = write_map_len(&mut body, 1);
     text(argument).encode(&mut body);
-    body.push(LONG_ARRAY);
-    body.extend((items.len() as u32).to_be_bytes());
+    let _ = write_array_len(&mut body, items.len() as u32);
     for item in items {
         body.extend_from_slice(&opening);
         write(item, &mut body);

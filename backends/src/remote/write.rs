@@ -1,65 +1,47 @@
-//! Adds a batch, clear of the faults of the server and of its backends.
+//! Adds a batch, and works around the known faults of the server and of its backends.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use replay_model::{Object, ObjectType, OriginVisitStatus, SkippedContent, Value};
+use replay_common::retry::{at_once, retry};
+use replay_common::{Error, ErrorKind};
+use replay_model::{Object, ObjectType, SkippedContent, Value};
+use replay_storage::{CheckedBatch, Entry, Refusal, implied_by};
 
 use super::Remote;
 use super::errors::Failure;
 use super::wire::{self, Endpoint, Fields};
-use crate::implied::{NO_VISIT_TO_TAKE_TYPE_FROM, implied_by};
-use crate::{Entry, Error, ErrorKind, Reason, Refusal};
 
 /// Beyond this, a unique violation may be the doing of the batch itself.
-const RACES_IN_A_ROW: u32 = 3;
+const RACES_IN_A_ROW: usize = 3;
 
 impl Remote {
     pub(super) async fn store(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
-        let mut refusals = Vec::new();
-        let mut pending = Vec::with_capacity(batch.len());
-        for (index, entry) in batch.iter().enumerate() {
-            match self.complete(entry).await? {
-                Ok(entry) => pending.push((index, entry)),
-                Err(why) => refusals.push(Refusal::new(index, Reason::Unacceptable, why)),
-            }
+        let mut batch = CheckedBatch::new(batch);
+        // A PostgreSQL server finds the type itself only if the visit has a status already.
+        let mut types = Vec::new();
+        for status in batch.untyped_statuses() {
+            types.push(self.visit_type(status).await?);
         }
-        while !pending.is_empty() {
-            let objects: Vec<&Object> = pending.iter().map(|(_, entry)| &**entry).collect();
+        batch.set_visit_types(types);
+        while !batch.objects().is_empty() {
+            let objects: Vec<&Object> = batch.objects().iter().map(|entry| &**entry).collect();
             let Err(failure) = self.send_with_implied(objects).await else {
                 self.flush().await?;
                 break;
             };
-            let before = refusals.len();
-            pending.retain(|(index, entry)| {
-                let Some((reason, why)) = failure.blames(entry) else { return true };
-                refusals.push(Refusal::new(*index, reason, why));
-                false
-            });
-            if refusals.len() == before {
+            let before = batch.objects().len();
+            batch.refuse(|object| failure.blames(object));
+            if batch.objects().len() == before {
                 self.rule_out_the_server(&failure).await?;
                 return Err(failure.into());
             }
         }
-        refusals.sort_by_key(|refusal| refusal.index);
-        Ok(refusals)
+        Ok(batch.into_refusals())
     }
 
     /// A server with a broken config raises for every call what a bad object would, so see if an empty call passes.
     pub(super) async fn rule_out_the_server(&self, failure: &Failure) -> Result<(), Error> {
         if failure.kind() == ErrorKind::Refused { self.flush().await } else { Ok(()) }
-    }
-
-    /// The object as it is to be sent, or why it cannot be.
-    async fn complete(&self, entry: &Entry) -> Result<Result<Entry, String>, Error> {
-        let Some(status) = entry.as_origin_visit_status().filter(|status| status.visit_type.is_none()) else {
-            return Ok(implied_by(entry).map(|_| entry.clone()));
-        };
-        // A PostgreSQL server finds the type itself only if the visit has a status already.
-        Ok(match self.visit_type(status).await? {
-            None => Err(NO_VISIT_TO_TAKE_TYPE_FROM.to_owned()),
-            visit_type => Ok(Arc::new(OriginVisitStatus { visit_type, ..status.clone() }.into())),
-        })
     }
 
     async fn send_with_implied(&self, objects: Vec<&Object>) -> Result<(), Failure> {
@@ -106,7 +88,7 @@ impl Remote {
         let sent = self.send(ObjectType::SkippedContent, &[object]).await;
         let (Err(failure), Some(content)) = (&sent, object.as_skipped_content()) else { return sent };
         let (Some("InternalServerError"), Some(url)) = (failure.class(), &content.origin) else { return sent };
-        // A dying Cassandra, which does keep the field, gives the same error. It would fail here too.
+        // A failing Cassandra gives the same error, but does store `origin`. Its lookup would fail too.
         if self.stored_origins([url]).await?.is_empty() {
             return sent;
         }
@@ -115,16 +97,9 @@ impl Remote {
 
     async fn send(&self, object_type: ObjectType, objects: &[&Object]) -> Result<Value, Failure> {
         let endpoint = Endpoint::of(object_type);
-        let mut lost_races = 0;
-        loop {
-            match self.client.call(endpoint.route, endpoint.body(objects)).await {
-                // Another writer has just committed one of our rows, which the server will now find and skip.
-                Err(failure) if failure.class() == Some("UniqueViolation") && lost_races < RACES_IN_A_ROW => {
-                    lost_races += 1;
-                }
-                reply => return reply,
-            }
-        }
+        // Another writer has just committed one of our rows, which the server will now find and skip.
+        let lost_a_race = |failure: &Failure| failure.class() == Some("UniqueViolation");
+        retry(at_once(RACES_IN_A_ROW, lost_a_race), || self.client.call(endpoint.route, endpoint.body(objects))).await
     }
 
     /// If the server has a `buffer` step, nothing is durable before this.

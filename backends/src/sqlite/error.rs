@@ -1,10 +1,10 @@
-//! Sorts SQLite's errors.
+//! Classifies SQLite's errors.
 
-use rusqlite::ErrorCode::{self, *};
+use replay_common::{Error, ErrorKind};
+use rusqlite::ErrorCode;
+use rusqlite::ErrorCode::*;
 
-use crate::{Error, ErrorKind};
-
-pub(super) fn sorted(error: rusqlite::Error) -> Error {
+pub(super) fn classify(error: rusqlite::Error) -> Error {
     let (kind, remedy) = kind_and_remedy(error.sqlite_error_code());
     let error = Error::new(kind, error.to_string());
     match remedy {
@@ -49,7 +49,7 @@ mod tests {
         ] {
             let connection = Connection::open_in_memory().unwrap();
             let error = connection.execute_batch(&format!("CREATE TABLE t (x NOT NULL); {statements}")).unwrap_err();
-            assert_eq!(sorted(error).kind(), expected, "{statements}");
+            assert_eq!(classify(error).kind(), expected, "{statements}");
         }
     }
 }

@@ -5,27 +5,34 @@ mod file;
 mod queries;
 mod rows;
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
 use async_trait::async_trait;
+use replay_common::settings::{ConfigError, Section};
+use replay_common::{Error, ErrorKind};
 use replay_model::Reference;
+use replay_storage::{Access, BackendFactory, Check, Entry, Noop, Refusal, Storage, WRITABLE, check_file};
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
 use crate::hashed_names::HashedNames;
-use crate::settings::{ConfigError, Section};
-use crate::{Access, Entry, Error, ErrorKind, Refusal, Storage};
 
 #[derive(Debug)]
 pub(crate) struct Config {
-    pub path: PathBuf,
+    path: PathBuf,
 }
 
 impl Config {
-    pub(crate) fn read(keys: &mut Section) -> Result<Self, ConfigError> {
+    /// Whether first use would create the schema.
+    fn is_new(&self) -> bool {
+        !self.path.metadata().is_ok_and(|metadata| metadata.len() > 0)
+    }
+}
+
+impl BackendFactory for Config {
+    fn read(keys: &mut Section) -> Result<Self, ConfigError> {
         let path: PathBuf = keys.required("db")?;
         if path == Path::new(":memory:") {
             return Err(keys.error("db", "expected a file; to keep nothing on disk, use `cls: memory`"));
@@ -33,34 +40,41 @@ impl Config {
         Ok(Self { path })
     }
 
-    /// Whether first use would create the schema.
-    pub(crate) fn is_new(&self) -> bool {
-        !self.path.metadata().is_ok_and(|metadata| metadata.len() > 0)
+    fn describe(&self) -> String {
+        self.path.display().to_string()
     }
 
-    pub(crate) fn open(&self) -> Result<Sqlite, Error> {
-        let (jobs, inbox) = mpsc::channel::<Job>();
+    fn open(&self) -> Result<Arc<dyn Storage>, Error> {
+        let (tasks, inbox) = mpsc::channel::<Task>();
         let mut file = file::File::new(self.path.clone());
-        let work = move || inbox.into_iter().for_each(|job| job(&mut file));
+        let work = move || inbox.into_iter().for_each(|task| task(&mut file));
         let thread = std::thread::Builder::new().name("sqlite".into()).spawn(work);
         let thread =
             thread.map_err(|error| Error::from_source(ErrorKind::Setup, &error).context("cannot start a thread"))?;
-        Ok(Sqlite { jobs, hashed_names: Arc::default(), _thread: JoinOnDrop(Some(thread)) })
+        Ok(Arc::new(Sqlite { tasks, hashed_names: Arc::default(), _thread: JoinOnDrop(Some(thread)) }))
+    }
+
+    fn open_for_lookups(&self) -> Result<Arc<dyn Storage>, Error> {
+        if self.is_new() { Ok(Arc::new(Noop)) } else { self.open() }
+    }
+
+    fn check(&self, _: bool) -> Check<'_> {
+        Box::pin(async {
+            if self.is_new() {
+                check_file(&self.path, "db")
+            } else {
+                self.open()?.check(Access::Write).await.and(Ok(WRITABLE))
+            }
+        })
     }
 }
 
-impl fmt::Display for Config {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.path.display().fmt(f)
-    }
-}
-
-type Job = Box<dyn FnOnce(&mut file::File) + Send>;
+type Task = Box<dyn FnOnce(&mut file::File) + Send>;
 
 /// SQLite blocks and has one writer at a time, so one thread does all the work.
-pub(crate) struct Sqlite {
+struct Sqlite {
     /// Dropped first, which ends the thread.
-    jobs: mpsc::Sender<Job>,
+    tasks: mpsc::Sender<Task>,
     hashed_names: Arc<HashedNames>,
     _thread: JoinOnDrop,
 }
@@ -81,7 +95,7 @@ impl Sqlite {
     ) -> Result<T, Error> {
         let (reply, answer) = oneshot::channel();
         // If the thread is gone, so is `reply`, and that is reported below.
-        let _ = self.jobs.send(Box::new(move |file| {
+        let _ = self.tasks.send(Box::new(move |file| {
             if !reply.is_closed() {
                 let _ = reply.send(file.run(work));
             }

@@ -1,23 +1,24 @@
 //! The statements. Each call is one transaction, and of two objects with one key the first stays.
 
 use bytes::Bytes;
-use replay_model::{Object, ObjectType, OriginVisitStatus, Reference};
+use replay_model::{ByteString, Object, ObjectType, OriginVisitStatus, Reference};
+use replay_storage::{Access, CheckedBatch, Entry, Refusal, implied_by};
 use rusqlite::{CachedStatement, Connection, OptionalExtension, Result, TransactionBehavior, params_from_iter};
 
 use super::rows::{Cell, NULL, ToCell, integer, key_condition, row};
 use crate::hashed_names::HashedNames;
-use crate::implied::{NO_VISIT_TO_TAKE_TYPE_FROM, implied_by};
-use crate::{Access, Entry, Reason, Refusal};
 
 pub(super) fn add(connection: &mut Connection, batch: &[Entry], hashed_names: &HashedNames) -> Result<Vec<Refusal>> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let mut refusals = Vec::new();
-    for (index, entry) in batch.iter().enumerate() {
-        compare_names(&transaction, entry, hashed_names)?;
-        let why_not = add_with_implied(&transaction, entry)?;
-        refusals.extend(why_not.map(|why| Refusal::new(index, Reason::Unacceptable, why)));
+    let mut batch = CheckedBatch::new(batch);
+    let types = batch.untyped_statuses().into_iter().map(|status| visit_type(&transaction, status));
+    batch.set_visit_types(types.collect::<Result<_>>()?);
+    for object in batch.objects() {
+        compare_names(&transaction, object, hashed_names)?;
+        let implied = implied_by(object).unwrap_or_default();
+        implied.iter().chain([&**object]).try_for_each(|object| insert(&transaction, object))?;
     }
-    transaction.commit().and(Ok(refusals))
+    transaction.commit().and(Ok(batch.into_refusals()))
 }
 
 fn compare_names(connection: &Connection, object: &Object, hashed_names: &HashedNames) -> Result<()> {
@@ -32,33 +33,17 @@ fn compare_names(connection: &Connection, object: &Object, hashed_names: &Hashed
     Ok(())
 }
 
-/// Gives the reason if the object is refused.
-fn add_with_implied(connection: &Connection, object: &Object) -> Result<Option<String>> {
-    let implied = match implied_by(object) {
-        Ok(implied) => implied,
-        Err(why) => return Ok(Some(why)),
-    };
-    let object = match object {
-        Object::OriginVisitStatus(status) if status.visit_type.is_none() => match typed(connection, status)? {
-            Some(status) => &status.into(),
-            None => return Ok(Some(NO_VISIT_TO_TAKE_TYPE_FROM.to_owned())),
-        },
-        _ => object,
-    };
-    implied.iter().chain([object]).try_for_each(|object| insert(connection, object)).and(Ok(None))
-}
-
-/// The status with the type of its visit, if that is stored.
-fn typed(connection: &Connection, status: &OriginVisitStatus) -> Result<Option<OriginVisitStatus>> {
+/// The type of the status's visit, if that is stored.
+fn visit_type(connection: &Connection, status: &OriginVisitStatus) -> Result<Option<ByteString>> {
     let mut query = connection.prepare_cached("SELECT type FROM origin_visit WHERE origin = ? AND visit = ?")?;
     let name =
         query.query_row([status.origin.cell(), status.visit.cell()], |row| row.get::<_, String>(0)).optional()?;
-    Ok(name.map(|name| OriginVisitStatus { visit_type: Some(name.into()), ..status.clone() }))
+    Ok(name.map(ByteString::from))
 }
 
 fn insert(connection: &Connection, object: &Object) -> Result<()> {
     let on_conflict = match object.object_type() {
-        // One that was only implied, and came first, must not cost the real one its metadata.
+        // An implied one has no metadata. If it came first, the real one fills that in.
         ObjectType::MetadataAuthority | ObjectType::MetadataFetcher => {
             "UPDATE SET metadata = excluded.metadata WHERE metadata IS NULL AND excluded.metadata IS NOT NULL"
         }
@@ -116,7 +101,7 @@ fn prepare_insert<'a>(
     connection.prepare_cached(&format!("INSERT INTO {table} VALUES (?{more}) ON CONFLICT DO {on_conflict}"))
 }
 
-/// Shows `hashed_names` those that are stored.
+/// The objects that are not stored. With `hashed_names`, the others are checked for anonymised persons.
 pub(super) fn missing(
     connection: &mut Connection,
     batch: &[Entry],

@@ -2,18 +2,16 @@
 
 #![cfg(test)]
 
-mod cases;
-mod objects;
-mod outermost;
 mod subject;
 
+use replay_storage::behaviour::objects;
 use subject::Subject;
 
 macro_rules! enrol {
     ($($name:ident: $subject:expr,)*) => {
         $(#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
         async fn $name() {
-            cases::run_all(&$subject).await;
+            $subject.run_suite().await;
         })*
     };
 }

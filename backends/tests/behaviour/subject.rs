@@ -5,9 +5,10 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 
-use replay_backends::settings::{Node, Setting};
-use replay_backends::{Storage, StorageConfig};
 use replay_model::Reference;
+use replay_storage::behaviour::Suite;
+use replay_storage::settings::{Node, Setting};
+use replay_storage::{Pipeline, Storage};
 use tempfile::TempDir;
 
 pub(crate) const SQLITE: &str = "{cls: sqlite, db: $DIR/archive.db}";
@@ -41,45 +42,45 @@ impl Subject {
         subject
     }
 
-    pub(crate) fn config(&self) -> StorageConfig {
-        read(&self.config)
+    pub(crate) async fn run_suite(&self) {
+        let mut suite = Suite::new(self.open());
+        if read(&self.config).is_durable() {
+            suite = suite.reopening(|| self.reopen_backend()).reading_edges(|edges| self.stored(edges));
+        }
+        suite.run().await;
     }
 
     pub(crate) fn open(&self) -> Arc<dyn Storage> {
-        self.config().open().unwrap()
+        read(&self.config).open().unwrap()
     }
 
-    /// The backend opened anew, and with no layer, unless it keeps nothing.
-    pub(crate) fn reopen_backend(&self) -> Option<Arc<dyn Storage>> {
+    fn reopen_backend(&self) -> Arc<dyn Storage> {
         let config = self.folder.as_ref().map(|folder| SQLITE.replace("$DIR", folder.path().to_str().unwrap()));
-        self.config().is_durable().then(|| read(config.as_ref().unwrap_or(&self.config)).open().unwrap())
+        read(config.as_ref().unwrap_or(&self.config)).open().unwrap()
     }
 
-    /// Those of `edges` that are not stored, as another program sees it. None if the backend keeps nothing.
-    pub(crate) fn lacking<'a>(&self, edges: &'a [Reference]) -> Option<Vec<&'a Reference>> {
-        if !self.config().is_durable() {
-            return None;
-        }
+    /// Those of `edges` that another program finds.
+    fn stored(&self, edges: &[Reference]) -> Vec<Reference> {
         if let Some(folder) = &self.folder {
             let file = rusqlite::Connection::open(folder.path().join("archive.db")).unwrap();
             let sql = "SELECT 1 FROM object_reference WHERE (source_type, source, target_type, target) = (?, ?, ?, ?)";
             let mut query = file.prepare(sql).unwrap();
-            let is_lacking = |Reference { source, target }: &&Reference| {
-                !query.exists((source.kind.name(), source.id, target.kind.name(), target.id)).unwrap()
+            let is_stored = |Reference { source, target }: &&Reference| {
+                query.exists((source.kind.name(), source.id, target.kind.name(), target.id)).unwrap()
             };
-            return Some(edges.iter().filter(is_lacking).collect());
+            return edges.iter().filter(is_stored).copied().collect();
         }
         let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/python"));
         command.args(["-m", "harness.references", &self.config]).args(edges.iter().map(|edge| edge.target.to_string()));
         let output = command.output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         let found: BTreeSet<&str> = str::from_utf8(&output.stdout).unwrap().lines().collect();
-        Some(edges.iter().filter(|edge| !found.contains(&*format!("{} {}", edge.source, edge.target))).collect())
+        edges.iter().filter(|edge| found.contains(&*format!("{} {}", edge.source, edge.target))).copied().collect()
     }
 }
 
-fn read(config: &str) -> StorageConfig {
-    Setting::new("storage", Node::parse(config).unwrap()).read().unwrap()
+fn read(config: &str) -> Pipeline {
+    Pipeline::read(Setting::new("storage", Node::parse(config).unwrap()), &replay_backends::registry()).unwrap()
 }
 
 impl Drop for Subject {

@@ -23,17 +23,19 @@ pub(crate) trait Encode {
 pub(crate) struct RecordWriter<'a> {
     out: &'a mut Vec<u8>,
     head: usize,
+    fields: u8,
 }
 
 impl<'a> RecordWriter<'a> {
     pub(crate) fn new(out: &'a mut Vec<u8>) -> Self {
         let head = out.len();
         out.push(Marker::FixMap(0).to_u8());
-        Self { out, head }
+        Self { out, head, fields: 0 }
     }
 
     pub(crate) fn field(&mut self, name: &str, value: &(impl Encode + ?Sized)) -> &mut Self {
-        self.out[self.head] += 1;
+        self.fields += 1;
+        self.out[self.head] = Marker::FixMap(self.fields).to_u8();
         name.encode(self.out);
         value.encode(self.out);
         self

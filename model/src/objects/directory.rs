@@ -42,7 +42,7 @@ fn write_entry(entry: &DirectoryEntry<'_>, manifest: &mut Manifest) {
         Some(0o100644) => manifest.raw(b"100644 "),
         Some(0o100755) => manifest.raw(b"100755 "),
         Some(0o40000) => manifest.raw(b"40000 "),
-        // The archive cuts two characters off Python's `-0o644`.
+        // The archive strips `0o` by cutting two characters off Python's `oct()`, so `-0o644` becomes `o644`.
         _ if entry.perms.is_negative() => manifest.raw("o").raw(entry.perms.octal_digits()).raw(" "),
         _ => manifest.raw(entry.perms.octal_digits()).raw(" "),
     };

@@ -21,6 +21,11 @@ impl OriginVisit {
         self.visit.as_ref().filter(|number| number.to_i64() != Some(0))
     }
 
+    /// The number, or why a visit without one cannot be replayed.
+    pub fn required_number(&self) -> std::result::Result<&Int, &'static str> {
+        self.number().ok_or("the visit has no number, so each replay would add it again")
+    }
+
     pub(crate) fn decode(record: &Field<'_>) -> Result<Self> {
         let [origin, date, visit_type, visit] = record.record(["origin", "date", "type", "visit"], Unknown::Refuse)?;
         Ok(Self {

@@ -4,10 +4,10 @@ mod reader;
 
 use std::ops::Range;
 
+pub use reader::{Problem, Reader, StreamError};
+
 use crate::msgpack::{Encode, Frame, FrameError, write_array_head};
 use crate::{DecodeError, ObjectType};
-
-pub use reader::{Problem, Reader, StreamError};
 
 /// Where the parts of an item are. The item ends at `value.end`.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! `${NAME}` and `${file:PATH}` in a config's values. What they give is plain text: never YAML, never expanded again.
 
-use replay_backends::settings::{ConfigError, Node};
+use replay_common::settings::{ConfigError, Node};
 
 type Lookup<'a> = &'a dyn Fn(&str) -> Result<String, String>;
 

@@ -1,28 +1,30 @@
 //! The config file. Each command reads only the sections that it needs, and those of other tools are ignored.
 
 mod expand;
-mod journal;
 mod overrides;
 mod replayer;
 mod source;
 
-use replay_backends::StorageConfig;
-use replay_backends::settings::{ConfigError, FromSetting, Node, Section, Setting};
-use replay_model::ObjectType;
+use std::sync::Arc;
 
-pub(crate) use journal::{JournalConfig, JournalSource, KafkaConfig, OnEof, StartAt};
-pub(crate) use replayer::{Affixes, ReplayerConfig};
+use replay_common::settings::{ConfigError, FromSetting, Node, Section, Setting};
+use replay_engine::journal::JournalConfig;
+use replay_mirror::MirrorConfig;
+use replay_model::ObjectType;
+use replay_storage::{Pipeline, Registry};
+pub(crate) use replayer::ReplayerConfig;
 pub(crate) use source::Source;
 
 /// A parsed file, with the command line's overrides applied.
 pub(crate) struct Config {
     root: Node,
+    registry: Arc<Registry>,
 }
 
 impl Config {
-    pub(crate) fn storage(&self) -> Result<StorageConfig, ConfigError> {
-        let mut storage: StorageConfig = self.section("storage")?;
-        storage.read_own_settings(&mut self.top_level("replayer")?.section("replayer")?)?;
+    pub(crate) fn storage(&self) -> Result<Pipeline, ConfigError> {
+        let mut storage = Pipeline::read(self.section("storage")?, &self.registry)?;
+        storage.read_replayer_keys(&mut self.top_level("replayer")?.section("replayer")?)?;
         Ok(storage)
     }
 
@@ -38,7 +40,15 @@ impl Config {
     }
 
     pub(crate) fn replayer(&self) -> Result<ReplayerConfig, ConfigError> {
-        ReplayerConfig::read(self.top_level("replayer")?.section("replayer")?)
+        let mut keys = self.top_level("replayer")?.section("replayer")?;
+        // Read with the file, and with the storage.
+        keys.ignore(&["expand"]);
+        keys.ignore(&self.registry.replayer_keys());
+        ReplayerConfig::read(keys)
+    }
+
+    pub(crate) fn mirror(&self) -> Result<MirrorConfig, ConfigError> {
+        self.section("mirror")
     }
 
     pub(crate) fn has(&self, section: &str) -> bool {
@@ -46,7 +56,7 @@ impl Config {
     }
 
     /// A section that the command cannot do without.
-    pub(crate) fn section<T: FromSetting>(&self, name: &'static str) -> Result<T, ConfigError> {
+    fn section<T: FromSetting>(&self, name: &'static str) -> Result<T, ConfigError> {
         self.top_level(name)?.required(name)
     }
 
@@ -69,6 +79,6 @@ impl Config {
 #[cfg(test)]
 impl Config {
     pub(crate) fn of(yaml: &str) -> Self {
-        Self { root: Node::parse(yaml).unwrap() }
+        Self { root: Node::parse(yaml).unwrap(), registry: Arc::new(replay_backends::registry()) }
     }
 }

@@ -1,8 +1,7 @@
 //! `-o a.b=VALUE`: one entry of the config, set from the command line.
 
-use replay_backends::settings::Node;
-
-use crate::exit::Usage;
+use replay_common::Usage;
+use replay_common::settings::Node;
 
 /// Maps whose keys are librdkafka's, and so hold dots themselves.
 const DOTTED_MAPS: [&str; 2] = ["consumer_settings", "producer_config"];

@@ -4,13 +4,13 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use replay_backends::settings::{ByteSize, ConfigError, FromSetting, Node, Section, Setting};
-use replay_backends::{Deadlines, StorageConfig};
-use replay_model::ObjectType;
+use replay_common::settings::{ByteSize, ConfigError, Section, Setting};
+use replay_engine::batches::RateLimit;
+use replay_engine::storm::Spout;
+use replay_kafka::Affixes;
+use replay_storage::{Deadlines, Pipeline};
 
-use crate::engine::RateLimit;
 use crate::failures::RedisConfig;
-use crate::storm::Spout;
 
 #[derive(Clone, Debug)]
 pub(crate) struct ReplayerConfig {
@@ -27,13 +27,6 @@ pub(crate) struct ReplayerConfig {
     /// Never empty.
     pub copies: Vec<Affixes>,
     pub storm: Option<Spout>,
-}
-
-/// What one copy of the journal has around the usual topic names.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Affixes {
-    pub prefix: String,
-    pub suffix: String,
 }
 
 impl Default for ReplayerConfig {
@@ -54,13 +47,11 @@ impl Default for ReplayerConfig {
 }
 
 impl ReplayerConfig {
-    pub(crate) fn concurrency(&self, storage: &StorageConfig) -> usize {
+    pub(crate) fn concurrency(&self, storage: &Pipeline) -> usize {
         self.concurrency.map_or_else(|| storage.default_concurrency(), |batches| batches.get() as usize)
     }
 
     pub(super) fn read(mut keys: Section) -> Result<Self, ConfigError> {
-        // Read with the file, and with the storage.
-        keys.ignore(&["expand", "cassandra"]);
         let defaults = Self::default();
         let config = Self {
             error_reporter: keys.optional("error_reporter")?,
@@ -91,38 +82,10 @@ fn listen_address(setting: &Setting) -> Result<SocketAddr, ConfigError> {
     setting.parse("an address and a port, such as 127.0.0.1:9100", |text| text.trim().to_socket_addrs().ok()?.next())
 }
 
-impl FromSetting for Affixes {
-    fn from_setting(setting: Setting) -> Result<Self, ConfigError> {
-        let mut keys: Section = setting.read()?;
-        let affixes = Self { prefix: keys.or_default("add_prefix")?, suffix: keys.or_default("add_suffix")? };
-        keys.finish().map(|()| affixes)
-    }
-}
-
-/// A number for all types together, or a map of types and `total` to numbers.
-impl FromSetting for RateLimit {
-    fn from_setting(setting: Setting) -> Result<Self, ConfigError> {
-        let mut limit = Self::default();
-        if !matches!(setting.node(), Node::Map(_)) {
-            limit.total = Some(rate(setting)?);
-            return Ok(limit);
-        }
-        let mut keys: Section = setting.read()?;
-        limit.total = keys.optional("total")?.map(rate).transpose()?;
-        for object_type in ObjectType::ALL {
-            limit.per_type[object_type as usize] = keys.optional(object_type.name())?.map(rate).transpose()?;
-        }
-        keys.finish().map(|()| limit)
-    }
-}
-
-fn rate(setting: Setting) -> Result<f64, ConfigError> {
-    let too_low = setting.error("expected objects per second, at least 0.001; remove the key for no limit");
-    Some(setting.read()?).filter(|rate| *rate >= 0.001).ok_or(too_low)
-}
-
 #[cfg(test)]
 mod tests {
+    use replay_model::ObjectType;
+
     use super::*;
     use crate::config::Config;
 

@@ -4,25 +4,23 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use clap::Args;
-use replay_backends::settings::Node;
+use replay_common::Usage;
+use replay_common::settings::Node;
+use replay_storage::Registry;
 
 use super::{Config, overrides};
-use crate::exit::Usage;
+use crate::config::Arc;
 
 const LARGEST_FILE: u64 = 256 << 10;
 const VARIABLES: [&str; 3] = ["SWH_STORAGE_CONFIG_FILE", "SWH_CONFIG_FILE", "SWH_CONFIG_FILENAME"];
 
 /// Where the config comes from.
-#[derive(Args, Clone)]
+#[derive(Clone)]
 pub(crate) struct Source {
-    /// The config file [env: SWH_CONFIG_FILENAME]
-    #[arg(short = 'C', long, value_name = "FILE", global = true, display_order = 100)]
-    config_file: Option<PathBuf>,
-
-    /// Set a config entry, such as `journal_client.on_eof=stop` (repeats) [env: SWH_OPTIONS]
-    #[arg(short = 'o', long = "option", value_name = "KEY=VALUE")]
-    options: Vec<String>,
+    pub config_file: Option<PathBuf>,
+    /// Each `KEY=VALUE` of `-o`.
+    pub options: Vec<String>,
+    pub registry: Arc<Registry>,
 }
 
 impl Source {
@@ -50,10 +48,10 @@ impl Source {
         for option in options {
             overrides::apply(&mut root, option)?;
         }
-        Ok(Config { root })
+        Ok(Config { root, registry: self.registry.clone() })
     }
 
-    /// After `dump` and the `export`s, `-o` names the output. Of two the last counts, so the command line is searched.
+    /// After `dump` and the `export`s, `-o` names the output file. Only the last is kept, so this reads the arguments.
     pub(crate) fn warn_of_misplaced_options(&self) {
         let words: Vec<String> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
         for key in overrides::keys_among(&words).into_iter().filter(|key| !self.sets(key)) {

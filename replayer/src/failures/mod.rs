@@ -1,91 +1,13 @@
-//! Messages that were not stored: what kinds there are, and how each is recorded before its offset may be committed.
+//! The failure records in Redis. Their format is the engine's.
 
-mod key;
-mod record;
-mod recorder;
+mod config;
+mod filter;
+mod mismatch;
 mod redis;
-mod stored;
-mod yaml;
+mod scan;
+mod tls;
 
-use std::fmt;
+pub(crate) use config::RedisConfig;
+pub(crate) use filter::{Filter, RecordName, Selection};
 
-use replay_backends::{Entry, Reason, Refusal};
-use replay_model::DecodeError;
-
-pub(crate) use key::RecordKey;
-pub(crate) use recorder::{Recorder, Reporter};
-pub(crate) use redis::{Redis, RedisConfig, Scan};
-pub(crate) use stored::{Explanation, Stored};
-
-/// Why a message was not stored.
-#[derive(Clone)]
-pub(crate) struct Failure {
-    pub kind: Kind,
-    /// From the outermost cause to the innermost.
-    pub causes: Vec<String>,
-    /// If the message made one.
-    pub object: Option<Entry>,
-}
-
-/// The names are part of the records' format.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
-    WrongId,
-    BrokenRule,
-    UnnumberedVisit,
-    BlockedOrigin,
-    HashCollision,
-    Undecodable,
-    Malformed,
-    Refused,
-    Poison,
-}
-
-impl Kind {
-    /// Known failures are facts of the archive. The others may mean that the journal or the storage has changed,
-    /// so a worker tolerates only so many.
-    pub(crate) fn is_known(self) -> bool {
-        match self {
-            Self::WrongId | Self::BrokenRule | Self::UnnumberedVisit | Self::BlockedOrigin | Self::HashCollision => {
-                true
-            }
-            Self::Undecodable | Self::Malformed | Self::Refused | Self::Poison => false,
-        }
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
-    }
-}
-
-impl Failure {
-    pub(crate) fn new(kind: Kind, cause: impl Into<String>, object: Option<Entry>) -> Self {
-        Self { kind, causes: vec![cause.into()], object }
-    }
-
-    pub(crate) fn of_decoding(error: DecodeError, object: Option<Entry>) -> Self {
-        match error {
-            DecodeError::Undecodable(cause) => Self::new(Kind::Undecodable, cause, object),
-            DecodeError::Malformed(cause) => Self::new(Kind::Malformed, cause, object),
-            DecodeError::BrokenRule(cause) => Self::new(Kind::BrokenRule, cause, object),
-        }
-    }
-
-    pub(crate) fn of_refusal(refusal: Refusal, object: Entry) -> Self {
-        let kind = match refusal.reason {
-            Reason::BlockedOrigin => Kind::BlockedOrigin,
-            Reason::HashCollision => Kind::HashCollision,
-            Reason::Unacceptable => Kind::Refused,
-            Reason::Poison => Kind::Poison,
-        };
-        Self { kind, causes: refusal.causes, object: Some(object) }
-    }
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.kind, self.causes.join(": "))
-    }
-}
+pub(crate) use self::redis::Redis;

@@ -9,10 +9,8 @@ use axum::http::{StatusCode, header};
 use axum::routing::get;
 use metrics::{counter, describe_counter, describe_gauge, describe_histogram, gauge};
 use metrics_exporter_prometheus::PrometheusBuilder;
-use replay_backends::{Error, ErrorKind};
+use replay_common::{Error, ErrorKind, Tally, Vocabulary};
 use tokio::net::TcpListener;
-
-use super::{Tally, Vocabulary};
 
 const LATENCY_BUCKETS: &[f64] = &[0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0, 300.0];
 /// Latencies pile up in the recorder until it is told to sort them into buckets.
@@ -83,9 +81,7 @@ fn publish(tally: &Tally) {
         counter!(format!("{metrics}_bytes_total"), &label).absolute(counts.bytes);
         gauge!(format!("{metrics}_lag"), &label).set(counts.lag.unwrap_or(0) as f64);
     }
-    if metrics == Vocabulary::REPLAY.metrics {
-        tally.trouble.publish();
-    }
+
     let durations = tally.outages.durations();
     gauge!("replay_outage").set(u8::from(!tally.outages.ongoing().is_empty()));
     for (server, duration) in durations {

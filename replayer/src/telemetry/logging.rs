@@ -1,31 +1,21 @@
 //! The log, on standard error.
 
-use std::fmt::{self, Write as _};
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use chrono::{SecondsFormat, Utc};
 use clap::{Args, ValueEnum};
-use tracing::field::{Field, Visit};
+use replay_common::text;
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Subscriber};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::prelude::*;
 
+use super::fields::Fields;
+use super::log_names::{self, OUR_TARGETS};
 use super::progress::BARS;
-use super::{sentry, text};
-
-const OUR_TARGETS: &[&str] = &["replay", "librdkafka"];
-
-/// The Python loggers that deployments name, and what stands for them here. The first match counts.
-const PYTHON_LOGGERS: &[(&str, &[&str])] = &[
-    ("swh.journal.client.rdkafka", &["librdkafka"]),
-    ("swh.journal", &["replay::journal", "librdkafka"]),
-    ("swh.storage.replay", &["replay"]),
-    ("swh.storage.proxies", &["replay_backends::layers"]),
-    ("swh.storage", &["replay"]),
-];
+use super::sentry;
 
 #[derive(Args)]
 #[group(id = "logging")]
@@ -53,10 +43,14 @@ enum Format {
 /// Targets and their level. Empty for the gaps between the words of the variable.
 type Directive = Vec<(String, LevelFilter)>;
 
-pub(crate) fn start(options: &Options) {
+/// `plugins` are the crates that backends and layers come from. They log at the level of our own.
+pub(crate) fn start(options: &Options, plugins: &[&str]) {
     // Libraries stay silent unless named: their lines repeat ours, and nobody has checked them for secrets.
     let mut directives: Vec<_> = OUR_TARGETS.iter().map(|target| (target.to_string(), LevelFilter::INFO)).collect();
     directives.extend(options.log_level.iter().flatten().cloned());
+    let own_level = directives.iter().rfind(|(target, _)| target == "replay").map_or(LevelFilter::INFO, |it| it.1);
+    let foreign = plugins.iter().filter(|name| !name.starts_with("replay")).map(|name| (name.to_string(), own_level));
+    directives.splice(..0, foreign);
     let levels = Targets::new().with_targets(directives);
     tracing_subscriber::registry()
         .with(Lines(options.log_format))
@@ -82,44 +76,7 @@ fn directive(text: &str) -> Result<Directive, String> {
         "error" | "critical" => LevelFilter::ERROR,
         _ => return Err("expected debug, info, warning or error".into()),
     };
-    let targets = match PYTHON_LOGGERS.iter().find(|(logger, _)| module.starts_with(logger)) {
-        Some((_, targets)) => targets,
-        None if matches!(module, "" | "swh") => OUR_TARGETS,
-        None => &[module][..],
-    };
-    Ok(targets.iter().map(|target| (target.to_string(), level)).collect())
-}
-
-/// What an event says.
-#[derive(Default)]
-pub(super) struct Fields {
-    pub message: String,
-    /// What to do next, in our own words. It may span lines.
-    remedy: Option<String>,
-}
-
-impl Fields {
-    pub(super) fn of(event: &Event<'_>) -> Self {
-        let mut fields = Self::default();
-        event.record(&mut fields);
-        fields
-    }
-}
-
-impl Visit for Fields {
-    fn record_str(&mut self, field: &Field, value: &str) {
-        match field.name() {
-            "remedy" => self.remedy = Some(value.to_owned()),
-            _ => self.record_debug(field, &value),
-        }
-    }
-
-    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        match field.name() {
-            "message" => self.message.insert_str(0, &format!("{value:?}")),
-            name => write!(self.message, " {name}={value:?}").unwrap_or(()),
-        }
-    }
+    Ok(log_names::targets_of(module).into_iter().map(|target| (target, level)).collect())
 }
 
 struct Lines(Format);
@@ -131,7 +88,7 @@ impl<S: Subscriber> tracing_subscriber::Layer<S> for Lines {
             (Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true), event.metadata().level().as_str());
         let lines = match self.0 {
             Format::Json => {
-                let target = event.metadata().target();
+                let target = log_names::name_of(event.metadata().target());
                 let mut object =
                     serde_json::json!({"timestamp": time, "level": level, "target": target, "message": message});
                 if let Some(remedy) = remedy {
@@ -140,9 +97,11 @@ impl<S: Subscriber> tracing_subscriber::Layer<S> for Lines {
                 format!("{object}\n")
             }
             Format::Text => {
-                let advice =
-                    remedy.iter().flat_map(|remedy| remedy.lines()).map(|line| format!("  {}\n", text::harmless(line)));
-                format!("{time} {level:5} {}\n{}", text::harmless(&message), advice.collect::<String>())
+                let advice = remedy
+                    .iter()
+                    .flat_map(|remedy| remedy.lines())
+                    .map(|line| format!("  {}\n", text::terminal_safe(line)));
+                format!("{time} {level:5} {}\n{}", text::terminal_safe(&message), advice.collect::<String>())
             }
         };
         // There is nowhere to report that the log cannot be written.
@@ -161,7 +120,8 @@ mod tests {
         };
         assert_eq!(targets("CRITICAL"), ["replay=error", "librdkafka=error"]);
         assert_eq!(targets("swh.journal.client.rdkafka:Debug"), ["librdkafka=debug"]);
-        assert_eq!(targets("replay::engine:warning"), ["replay::engine=warn"]);
+
+        assert_eq!(targets("replay_kafka:warning"), ["replay_kafka=warn"]);
         assert!(directive("loud").is_err());
     }
 }

@@ -1,25 +1,20 @@
 //! What a run shows of itself: to a person, to dashboards, and to whatever supervises the process.
 
+mod fields;
 mod http;
+mod log_names;
 pub(crate) mod logging;
 mod progress;
 pub(crate) mod sentry;
-mod statsd;
 mod systemd;
-mod tally;
-pub(crate) mod text;
-mod trouble;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use replay_backends::Error;
-use tokio::task::JoinSet;
-
 pub(crate) use progress::above_bars;
-pub(crate) use statsd::Statsd;
+use replay_common::{Error, Tally};
 pub(crate) use systemd::ready;
-pub(crate) use tally::{Counts, Tally, Vocabulary};
+use tokio::task::JoinSet;
 
 /// Reports on a [`Tally`] for as long as it is kept: progress, the systemd watchdog and, with an address, HTTP.
 pub(crate) struct Reporting {

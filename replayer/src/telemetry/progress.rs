@@ -5,10 +5,8 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use replay_common::{Counts, Tally, text};
 use tokio::time::{Instant, sleep};
-
-use super::tally::{Counts, Tally};
-use super::text;
 
 const LINE_INTERVAL: Duration = Duration::from_secs(10);
 const BAR_INTERVAL: Duration = Duration::from_millis(500);
@@ -60,7 +58,7 @@ pub(super) async fn show(tally: Arc<Tally>) {
 }
 
 fn new_bar(name: &str) -> ProgressBar {
-    ProgressBar::hidden().with_prefix(text::harmless(name).into_owned())
+    ProgressBar::hidden().with_prefix(text::terminal_safe(name).into_owned())
 }
 
 fn style(template: &str) -> ProgressStyle {

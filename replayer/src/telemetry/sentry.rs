@@ -7,7 +7,7 @@ use sentry::{ClientInitGuard, ClientOptions, Hub};
 use tracing_subscriber::Layer;
 use tracing_subscriber::layer::Context;
 
-use super::logging::Fields;
+use super::fields::Fields;
 
 #[derive(Args)]
 #[group(id = "sentry")]
@@ -58,15 +58,10 @@ impl Errors {
 
 impl<S: tracing::Subscriber> Layer<S> for Errors {
     fn on_event(&self, event: &tracing::Event<'_>, _: Context<'_, S>) {
-        let (level, target) = (*event.metadata().level(), event.metadata().target());
+        let (level, target) = (*event.metadata().level(), super::log_names::name_of(event.metadata().target()));
         if level == tracing::Level::ERROR && (!self.only_the_last || target == "replay::exit") {
             let message = Some(Fields::of(event).message);
-            Hub::main().capture_event(Event {
-                message,
-                level: Level::Error,
-                logger: Some(target.into()),
-                ..Event::default()
-            });
+            Hub::main().capture_event(Event { message, level: Level::Error, logger: Some(target), ..Event::default() });
         }
     }
 }

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
+use replay_common::Tally;
 use sd_notify::NotifyState;
-
-use super::Tally;
 
 pub(crate) fn ready() {
     notify(NotifyState::Ready);

@@ -7,23 +7,22 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use postgres_openssl::MakeTlsConnector;
+use replay_common::text::printable;
+use replay_common::{Error, ErrorKind};
 use secrecy::ExposeSecret;
 use tokio::task::JoinSet;
 use tokio_postgres::config::{LoadBalanceHosts, SslMode};
 use tokio_postgres::{AsyncMessage, Client, Config};
 
-use super::Conninfo;
 use super::destination::{self, Destination, Role, Server};
+use super::environment::ThisProcess;
 use super::failure::{Failure, Phase};
-use super::pooler;
-use super::surroundings::ThisProcess;
-use crate::error::printable;
-use crate::{Error, ErrorKind};
+use super::{Conninfo, pooler};
 
-const GREETING: &str = "SELECT pg_postmaster_start_time(), current_setting('transaction_read_only')::boolean, \
+const DESCRIBE_SERVER: &str = "SELECT pg_postmaster_start_time(), current_setting('transaction_read_only')::boolean, \
                         pg_is_in_recovery(), pg_backend_pid()";
 
-pub(super) struct Link {
+pub(super) struct ServerConnection {
     pub(super) client: Client,
     pub(super) tls: MakeTlsConnector,
     /// The server, as errors name it.
@@ -38,7 +37,7 @@ pub(super) struct Link {
     socket: JoinSet<Result<(), tokio_postgres::Error>>,
 }
 
-impl Link {
+impl ServerConnection {
     /// Closes the socket without waiting for answers that are due.
     pub(super) fn close(&mut self) {
         self.socket = JoinSet::new();
@@ -50,7 +49,7 @@ impl Link {
 }
 
 /// The string is resolved afresh, so that a changed service file or password needs no restart.
-pub(super) async fn connect(conninfo: &Conninfo, create_schema: &str) -> Result<Link, Error> {
+pub(super) async fn connect(conninfo: &Conninfo, create_schema: &str) -> Result<ServerConnection, Error> {
     let mut destination = destination::resolve(conninfo, &ThisProcess).map_err(|problem| {
         Error::setup(problem, "Correct `db`, its service or the PG* variables.").context("cannot connect to PostgreSQL")
     })?;
@@ -61,8 +60,8 @@ pub(super) async fn connect(conninfo: &Conninfo, create_schema: &str) -> Result<
     for &role in destination.roles {
         for server in &destination.servers {
             let name = format!("PostgreSQL at {}, port {}", server.host, server.port);
-            let caller = Caller { destination: &destination, server, role, name, create_schema };
-            if let Some(link) = caller.try_addresses(&mut outages).await? {
+            let attempt = ConnectAttempt { destination: &destination, server, role, name, create_schema };
+            if let Some(link) = attempt.try_addresses(&mut outages).await? {
                 return Ok(link);
             }
         }
@@ -71,7 +70,7 @@ pub(super) async fn connect(conninfo: &Conninfo, create_schema: &str) -> Result<
     Err(Error::new(ErrorKind::Outage, outages.join("; ")))
 }
 
-struct Caller<'a> {
+struct ConnectAttempt<'a> {
     destination: &'a Destination,
     server: &'a Server,
     role: Role,
@@ -79,9 +78,9 @@ struct Caller<'a> {
     create_schema: &'a str,
 }
 
-impl Caller<'_> {
+impl ConnectAttempt<'_> {
     /// Notes why each address is of no use for now. A rejection ends the search, as in libpq.
-    async fn try_addresses(&self, outages: &mut Vec<String>) -> Result<Option<Link>, Error> {
+    async fn try_addresses(&self, outages: &mut Vec<String>) -> Result<Option<ServerConnection>, Error> {
         let addresses = self.in_time(self.addresses()).await.unwrap_or_else(|error| {
             outages.push(error.to_string());
             Vec::new()
@@ -105,7 +104,7 @@ impl Caller<'_> {
         }
     }
 
-    async fn try_modes(&self, address: Option<IpAddr>) -> Result<Link, Error> {
+    async fn try_modes(&self, address: Option<IpAddr>) -> Result<ServerConnection, Error> {
         let (first, second) = match address {
             Some(_) => self.destination.tls.mode.attempts(),
             None => (SslMode::Disable, None),
@@ -122,7 +121,7 @@ impl Caller<'_> {
         }
     }
 
-    async fn open(&self, address: Option<IpAddr>, mode: SslMode) -> Result<Link, Error> {
+    async fn open(&self, address: Option<IpAddr>, mode: SslMode) -> Result<ServerConnection, Error> {
         let failed = |error| Error::from(Failure::new(Phase::Connecting, &error, &self.name, self.create_schema));
         let tls = self.destination.tls.connector(mode)?;
         let (client, mut connection) = self.config(address, mode).connect(tls.clone()).await.map_err(failed)?;
@@ -138,18 +137,26 @@ impl Caller<'_> {
             }
             Ok(())
         });
-        let greeting = client.query_typed_one(GREETING, &[]).await.map_err(failed)?;
+        let server_facts = client.query_typed_one(DESCRIBE_SERVER, &[]).await.map_err(failed)?;
         let fits = match self.role {
             Role::Any => true,
-            Role::ReadOnly(wanted) => greeting.try_get::<_, bool>(1).map_err(failed)? == wanted,
-            Role::Standby(wanted) => greeting.try_get::<_, bool>(2).map_err(failed)? == wanted,
+            Role::ReadOnly(wanted) => server_facts.try_get::<_, bool>(1).map_err(failed)? == wanted,
+            Role::Standby(wanted) => server_facts.try_get::<_, bool>(2).map_err(failed)? == wanted,
         };
         if !fits {
             return Err(self.outage("it is not in the state that target_session_attrs asks for"));
         }
-        let server_started = greeting.try_get(0).map_err(failed)?;
-        let is_direct = pooler::is_direct(&client, greeting.try_get(3).map_err(failed)?).await;
-        Ok(Link { client, tls, name: self.name.clone(), server_started, is_direct, skipped_standbys, socket })
+        let server_started = server_facts.try_get(0).map_err(failed)?;
+        let is_direct = pooler::is_direct(&client, server_facts.try_get(3).map_err(failed)?).await;
+        Ok(ServerConnection {
+            client,
+            tls,
+            name: self.name.clone(),
+            server_started,
+            is_direct,
+            skipped_standbys,
+            socket,
+        })
     }
 
     fn config(&self, address: Option<IpAddr>, mode: SslMode) -> Config {

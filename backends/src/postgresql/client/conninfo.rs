@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use percent_encoding::percent_decode_str;
-
-use super::destination;
-use crate::settings::{ConfigError, FromSetting, Setting, nearest};
+use replay_common::settings::nearest;
 
 /// libpq's keywords, each with the variable that gives its default.
 pub(super) const KEYWORDS: &[(&str, Option<&str>)] = &[
@@ -170,14 +168,6 @@ fn host_and_port(server: &str) -> Result<(&str, &str), &'static str> {
 
 fn decode(text: &str) -> Result<String, &'static str> {
     percent_decode_str(text).decode_utf8().map(String::from).map_err(|_| "a %-escape in the URI is not UTF-8")
-}
-
-impl FromSetting for Conninfo {
-    fn from_setting(setting: Setting) -> Result<Self, ConfigError> {
-        let conninfo = Self::parse(&setting.clone().read::<String>()?).map_err(|problem| setting.error(problem))?;
-        destination::check_values(&conninfo).map_err(|problem| setting.error(problem))?;
-        Ok(conninfo)
-    }
 }
 
 /// As `keyword=value` pairs, without the secrets.

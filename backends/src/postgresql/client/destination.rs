@@ -11,7 +11,7 @@ use tokio_postgres::Config;
 use tokio_postgres::config::{ChannelBinding, LoadBalanceHosts, SslNegotiation};
 
 use super::conninfo::Conninfo;
-use super::surroundings::{self, Surroundings};
+use super::environment::{self, Environment};
 use super::tls::{Mode, Roots, Tls};
 
 #[cfg(test)]
@@ -51,17 +51,17 @@ pub(super) enum Role {
     Standby(bool),
 }
 
-pub(super) fn resolve(given: &Conninfo, around: &impl Surroundings) -> Result<Destination, String> {
-    let conninfo = surroundings::complete(given, around)?;
+pub(super) fn resolve(given: &Conninfo, env: &impl Environment) -> Result<Destination, String> {
+    let conninfo = environment::complete(given, env)?;
     refuse_unimplemented(&conninfo)?;
-    let user = conninfo.get("user").map(String::from).or_else(|| around.user());
+    let user = conninfo.get("user").map(String::from).or_else(|| env.user());
     let user = user.ok_or("`user` is not set, and this process's user has no name")?;
     let dbname = conninfo.get("dbname").unwrap_or(&user);
     let mut common = common(&conninfo)?;
     common.user(&user).dbname(dbname);
     let existing = |keyword, default| {
-        let path = conninfo.get(keyword).map(PathBuf::from).or_else(|| around.in_home(default));
-        path.filter(|path| around.mode(path).is_some())
+        let path = conninfo.get(keyword).map(PathBuf::from).or_else(|| env.in_home(default));
+        path.filter(|path| env.mode(path).is_some())
     };
     let tls = tls(&conninfo, existing)?;
     if tls.mode >= Mode::VerifyCa && tls.roots == Roots::None {
@@ -69,10 +69,10 @@ pub(super) fn resolve(given: &Conninfo, around: &impl Surroundings) -> Result<De
                     (by default ~/.postgresql/root.crt); name the authority's certificate there, or `system`"
             .to_owned());
     }
-    Ok(Destination { servers: servers(&conninfo, &user, dbname, around)?, common, tls, roles: roles(&conninfo)? })
+    Ok(Destination { servers: servers(&conninfo, &user, dbname, env)?, common, tls, roles: roles(&conninfo)? })
 }
 
-/// Finds the values that are wrong whatever the surroundings.
+/// Rejects the values that are wrong whatever the environment and the files.
 pub(super) fn check_values(conninfo: &Conninfo) -> Result<(), String> {
     refuse_unimplemented(conninfo)?;
     common(conninfo)?;
@@ -83,20 +83,23 @@ pub(super) fn check_values(conninfo: &Conninfo) -> Result<(), String> {
 }
 
 fn refuse_unimplemented(conninfo: &Conninfo) -> Result<(), String> {
-    let harmless: [(&str, &[&str]); 5] = [
+    let without_effect: [(&str, &[&str]); 5] = [
         ("gssencmode", &["disable", "prefer"]),
         ("sslcertmode", &["allow"]),
         ("require_auth", &[]),
         ("requirepeer", &[]),
         ("sslcrldir", &[]),
     ];
-    match harmless.iter().find(|(keyword, values)| conninfo.get(keyword).is_some_and(|set| !values.contains(&set))) {
+    match without_effect
+        .iter()
+        .find(|(keyword, values)| conninfo.get(keyword).is_some_and(|set| !values.contains(&set)))
+    {
         Some((keyword, _)) => Err(format!("`{keyword}` is not supported with this value; remove it")),
         None => Ok(()),
     }
 }
 
-fn servers(conninfo: &Conninfo, user: &str, dbname: &str, around: &impl Surroundings) -> Result<Vec<Server>, String> {
+fn servers(conninfo: &Conninfo, user: &str, dbname: &str, env: &impl Environment) -> Result<Vec<Server>, String> {
     let hosts = list::<String>(conninfo, "host", "names")?;
     let addresses = list::<IpAddr>(conninfo, "hostaddr", "IP addresses")?;
     let ports = ports(conninfo)?;
@@ -106,7 +109,7 @@ fn servers(conninfo: &Conninfo, user: &str, dbname: &str, around: &impl Surround
     {
         return Err("`host`, `hostaddr` and `port` list different numbers of servers".to_owned());
     }
-    let socket_folder = around.mode(Path::new(PACKAGED_SOCKET_FOLDER)).map_or("/tmp", |_| PACKAGED_SOCKET_FOLDER);
+    let socket_folder = env.mode(Path::new(PACKAGED_SOCKET_FOLDER)).map_or("/tmp", |_| PACKAGED_SOCKET_FOLDER);
     let server = |index: usize| {
         let address = addresses.get(index).copied().flatten();
         let host = hosts.get(index).cloned().flatten().or(address.map(|address| address.to_string()));
@@ -114,7 +117,7 @@ fn servers(conninfo: &Conninfo, user: &str, dbname: &str, around: &impl Surround
         let port = ports.get(index).or(ports.first()).copied().flatten().unwrap_or(5432);
         let login = [if host == socket_folder { "localhost" } else { &host }, &port.to_string(), dbname, user];
         let password = conninfo.get("password").map(String::from);
-        let password = password.or_else(|| surroundings::saved_password(conninfo, login, around));
+        let password = password.or_else(|| environment::saved_password(conninfo, login, env));
         Server { host, address, port, password: password.map(SecretString::from) }
     };
     Ok((0..count).map(server).collect())

@@ -1,17 +1,16 @@
-//! Sorts what goes wrong into the kinds that say what to do about it.
+//! Classifies what goes wrong into the kinds that say what to do about it.
 
 use std::io;
 
 use chrono::{Days, Utc};
 use openssl::ssl;
+use replay_common::{Error, ErrorKind};
 use tokio_postgres::error::SqlState;
-
-use crate::{Error, ErrorKind};
 
 /// Shows in the server's log, and tells the failure of [`failing_unless`] from any other.
 const OUTDATED: &str = "replay will look its ids up again";
 
-/// An SQL expression that fails its transaction, to be [tried afresh](Failure::may_pass_afresh), unless `condition` holds.
+/// An SQL expression that fails its transaction, to be [tried afresh](Failure::may_succeed_on_retry), unless `condition` holds.
 pub(crate) fn failing_unless(condition: &str) -> String {
     format!("(CASE WHEN {condition} THEN '0' ELSE '{OUTDATED}' END)::int")
 }
@@ -55,7 +54,7 @@ enum Remedy {
 }
 
 /// SQLSTATEs are those of appendix A of PostgreSQL's manual; their first two characters are their class.
-fn sort(phase: Phase, cause: Cause) -> (ErrorKind, Option<Remedy>) {
+fn classify(phase: Phase, cause: Cause) -> (ErrorKind, Option<Remedy>) {
     use ErrorKind::{Outage, Refused, Setup, Suspect};
     let (code, routine) = match (cause, phase) {
         (Cause::Server(code, routine), _) => (code, routine),
@@ -166,14 +165,14 @@ pub(crate) struct Failure {
     error: Error,
     /// The unique index in which a key was taken.
     conflict: Option<String>,
-    may_pass_afresh: bool,
+    may_succeed_on_retry: bool,
 }
 
 impl Failure {
     /// `create_schema` is the remedy for a missing database or table.
     pub(super) fn new(phase: Phase, source: &tokio_postgres::Error, server: &str, create_schema: &str) -> Self {
         let cause = cause_of(source);
-        let (kind, remedy) = sort(phase, cause);
+        let (kind, remedy) = classify(phase, cause);
         let error = match source.as_db_error() {
             _ if matches!(cause, Cause::Outdated) => Error::new(kind, "the database has changed under a transaction"),
             // The detail is left out, as it quotes whole rows.
@@ -188,7 +187,10 @@ impl Failure {
         Self {
             error: error.context(server),
             conflict: conflict.map(|said| said.constraint().unwrap_or_default().to_owned()),
-            may_pass_afresh: matches!(cause, Cause::Outdated | Cause::Server("23503" | "23505" | "42P05" | "42P10", _)),
+            may_succeed_on_retry: matches!(
+                cause,
+                Cause::Outdated | Cause::Server("23503" | "23505" | "42P05" | "42P10", _)
+            ),
         }
     }
 
@@ -198,8 +200,8 @@ impl Failure {
     }
 
     /// Whether it may come from outdated ids, from an index that is being replaced, or from a race.
-    pub(crate) fn may_pass_afresh(&self) -> bool {
-        self.may_pass_afresh
+    pub(crate) fn may_succeed_on_retry(&self) -> bool {
+        self.may_succeed_on_retry
     }
 
     /// For a conflict on a serial id, which no later attempt is sure to avoid.
@@ -208,14 +210,14 @@ impl Failure {
     }
 
     /// Whether the connection is as good as before.
-    pub(super) fn spares_connection(&self) -> bool {
-        self.may_pass_afresh || self.error.kind() == ErrorKind::Refused
+    pub(super) fn leaves_connection_usable(&self) -> bool {
+        self.may_succeed_on_retry || self.error.kind() == ErrorKind::Refused
     }
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { error, conflict: None, may_pass_afresh: false }
+        Self { error, conflict: None, may_succeed_on_retry: false }
     }
 }
 
@@ -262,7 +264,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn server_errors_are_sorted_by_code_and_phase() {
+    fn server_errors_are_classified_by_code_and_phase() {
         let cases: &[(Phase, &[&str], ErrorKind)] = &[
             (Connecting, &["28P01", "28000", "3D000", "42501", "42704", "22023"], Setup),
             (Connecting, &["57P03", "53300", "08P01", "55000", "XX000"], Outage),
@@ -276,7 +278,7 @@ mod tests {
         ];
         for (phase, codes, expected) in cases {
             for code in *codes {
-                let (kind, remedy) = sort(*phase, Cause::Server(code, ""));
+                let (kind, remedy) = classify(*phase, Cause::Server(code, ""));
                 assert_eq!(kind, *expected, "{code} while {phase:?}");
                 assert!(kind != Setup || remedy.is_some(), "{code} has no remedy");
             }
@@ -306,7 +308,7 @@ mod tests {
             (Running, Cause::Network, Suspect),
             (Running, Cause::Tls, Suspect),
         ] {
-            assert_eq!(sort(phase, cause).0, expected, "{cause:?} while {phase:?}");
+            assert_eq!(classify(phase, cause).0, expected, "{cause:?} while {phase:?}");
         }
     }
 }

@@ -1,14 +1,15 @@
 //! Reaching a PostgreSQL database as libpq would, and running transactions in it. Knows nothing of the archive's tables.
 
 mod connect;
+mod connection;
 mod conninfo;
 mod destination;
+mod environment;
 mod failure;
 mod pool;
 mod pooler;
 mod session;
 mod statement;
-mod surroundings;
 mod tls;
 
 use std::fmt;
@@ -17,10 +18,17 @@ use std::num::NonZeroUsize;
 use conninfo::Conninfo;
 pub(crate) use failure::{Failure, failing_unless};
 pub(crate) use pool::Pool;
+use replay_common::settings::{ConfigError, FromSetting, Section, Setting};
 pub(crate) use session::Session;
 pub(crate) use statement::{Answer, Statement};
 
-use crate::settings::{ConfigError, Section};
+impl FromSetting for Conninfo {
+    fn from_setting(setting: Setting) -> Result<Self, ConfigError> {
+        let conninfo = Self::parse(&setting.clone().read::<String>()?).map_err(|problem| setting.error(problem))?;
+        destination::check_values(&conninfo).map_err(|problem| setting.error(problem))?;
+        Ok(conninfo)
+    }
+}
 
 /// Where a database is, and how many connections to it are kept.
 #[derive(Clone, Debug)]

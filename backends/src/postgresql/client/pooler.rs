@@ -16,22 +16,22 @@ use tokio_postgres::tls::{ChannelBinding, TlsConnect, TlsStream};
 /// `backend_pid` is what the server says in a query.
 pub(super) async fn is_direct(client: &Client, backend_pid: i32) -> bool {
     let mut request = Vec::new();
-    let written = client.cancel_token().cancel_query_raw(Recorder(&mut request), NoHandshake).await;
+    let written = client.cancel_token().cancel_query_raw(CapturingStream(&mut request), NoHandshake).await;
     // The request ends with the process id and a key of four bytes.
     written.is_ok() && request.last_chunk::<8>().is_some_and(|end| end.starts_with(&backend_pid.to_be_bytes()))
 }
 
-/// Agrees to TLS, and keeps what is written.
-struct Recorder<'a>(&'a mut Vec<u8>);
+/// A fake socket that answers `S` to the SSL request, and keeps what is written.
+struct CapturingStream<'a>(&'a mut Vec<u8>);
 
-impl AsyncRead for Recorder<'_> {
+impl AsyncRead for CapturingStream<'_> {
     fn poll_read(self: Pin<&mut Self>, _: &mut Context<'_>, answer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         answer.put_slice(&b"S"[..answer.remaining().min(1)]);
         Poll::Ready(Ok(()))
     }
 }
 
-impl AsyncWrite for Recorder<'_> {
+impl AsyncWrite for CapturingStream<'_> {
     fn poll_write(mut self: Pin<&mut Self>, _: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.0.extend_from_slice(bytes);
         Poll::Ready(Ok(bytes.len()))
@@ -46,7 +46,7 @@ impl AsyncWrite for Recorder<'_> {
     }
 }
 
-impl TlsStream for Recorder<'_> {
+impl TlsStream for CapturingStream<'_> {
     fn channel_binding(&self) -> ChannelBinding {
         ChannelBinding::none()
     }
@@ -54,12 +54,12 @@ impl TlsStream for Recorder<'_> {
 
 struct NoHandshake;
 
-impl<'a> TlsConnect<Recorder<'a>> for NoHandshake {
-    type Stream = Recorder<'a>;
+impl<'a> TlsConnect<CapturingStream<'a>> for NoHandshake {
+    type Stream = CapturingStream<'a>;
     type Error = Infallible;
-    type Future = Ready<Result<Recorder<'a>, Infallible>>;
+    type Future = Ready<Result<CapturingStream<'a>, Infallible>>;
 
-    fn connect(self, recorder: Recorder<'a>) -> Self::Future {
+    fn connect(self, recorder: CapturingStream<'a>) -> Self::Future {
         ready(Ok(recorder))
     }
 }

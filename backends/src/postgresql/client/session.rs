@@ -9,18 +9,18 @@ use bytes::Bytes;
 use deadpool::managed::Object;
 use futures::future::{BoxFuture, join, ready};
 use futures::{FutureExt, SinkExt, poll};
+use replay_common::{Error, ErrorKind};
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, CopyInSink};
 
+use super::connection::{Connection, Connector};
 use super::failure::Phase;
-use super::pool::{Connection, Opener};
 use super::statement::{Input, Parameter};
 use super::{Answer, Failure, Statement};
-use crate::{Error, ErrorKind};
 
 /// The settings are local to the transaction, so that a connection pooler passes none of them on to other clients.
-/// - Every lookup is by key, also in a table that was empty when a foreign key's check was planned.
-/// - A wait for another writer ends as an outage, before a deadline could blame an object for it.
+/// - Every lookup uses an index, even a foreign key's check that was planned while its table was empty.
+/// - A lock wait times out as an outage, before the call's deadline could blame an object for it.
 /// - A commit that stops waiting for a standby tells so by a warning only.
 /// - The server frees our locks within a minute if this machine vanishes.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL timezone = 'UTC'; \
@@ -43,7 +43,7 @@ type Fault = (Phase, tokio_postgres::Error);
 
 /// A pooled connection, for the length of one call.
 pub(crate) struct Session<'a> {
-    connection: Object<Opener>,
+    connection: Object<Connector>,
     /// False from the start of a transaction until the server is known to have ended it.
     idle: bool,
     settings: &'a [(String, String)],
@@ -51,7 +51,7 @@ pub(crate) struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub(super) fn new(connection: Object<Opener>, settings: &'a [(String, String)], create_schema: &'a str) -> Self {
+    pub(super) fn new(connection: Object<Connector>, settings: &'a [(String, String)], create_schema: &'a str) -> Self {
         Self { connection, idle: true, settings, create_schema }
     }
 
@@ -94,7 +94,7 @@ impl<'a> Session<'a> {
             Err(fault) => fault,
         };
         let failure = Failure::new(phase, &error, self.server(), self.create_schema);
-        if failure.spares_connection() {
+        if failure.leaves_connection_usable() {
             self.idle = has_ended || self.connection.link.client.batch_execute("ROLLBACK").await.is_ok();
         }
         Err(failure)
@@ -125,17 +125,17 @@ async fn run(
     has_ended: &mut bool,
 ) -> Result<Vec<Answer>, Fault> {
     let client = &connection.link.client;
-    let mut pipeline = Pipeline::default();
+    let mut in_flight = InFlight::default();
     let (sent, is_near) = (Instant::now(), &connection.server.is_near);
     let begin = command(client, BEGIN).inspect(move |_| {
         is_near.fetch_or(sent.elapsed() < NEAR, Ordering::Relaxed);
     });
-    pipeline.send(Phase::Beginning, begin.boxed()).await?;
+    in_flight.send(Phase::Beginning, begin.boxed()).await?;
     if !settings.is_empty() {
         let (names, values): (Vec<_>, Vec<_>) = settings.iter().cloned().unzip();
         let parameters: Vec<Parameter> =
             vec![(Box::new(names), Type::TEXT_ARRAY), (Box::new(values), Type::TEXT_ARRAY)];
-        pipeline.send(Phase::Beginning, query(client, APPLY_SETTINGS.to_owned(), parameters).boxed()).await?;
+        in_flight.send(Phase::Beginning, query(client, APPLY_SETTINGS.to_owned(), parameters).boxed()).await?;
     }
     let count = statements.len();
     for (index, Statement { sql, input, keeps_plan }) in statements.into_iter().enumerate() {
@@ -143,7 +143,7 @@ async fn run(
             Input::Parameters(parameters) if keeps_plan && connection.link.is_direct => {
                 if !connection.prepared.contains_key(&sql) {
                     let types: Vec<Type> = parameters.iter().map(|(_, sql_type)| sql_type.clone()).collect();
-                    let prepared = pipeline.receive_with(client.prepare_typed(&sql, &types)).await?;
+                    let prepared = in_flight.receive_with(client.prepare_typed(&sql, &types)).await?;
                     connection.prepared.insert(sql.clone(), prepared);
                 }
                 query_prepared(client, connection.prepared[&sql].clone(), parameters).boxed()
@@ -154,13 +154,13 @@ async fn run(
                     Some(prepared) => {
                         // A COPY that cannot start, as after a conflict, leaves the driver out of step with the server.
                         if index > 0 {
-                            pipeline.receive().await?;
+                            in_flight.receive().await?;
                         }
                         prepared.clone()
                     }
-                    None => pipeline.receive_with(client.prepare(&sql)).await?,
+                    None => in_flight.receive_with(client.prepare(&sql)).await?,
                 };
-                let sink = pipeline.receive_with(client.copy_in(&prepared)).await?;
+                let sink = in_flight.receive_with(client.copy_in(&prepared)).await?;
                 // Behind a pooler it is dropped here, which closes it before the transaction ends.
                 if connection.link.is_direct {
                     connection.prepared.insert(sql, prepared);
@@ -168,23 +168,23 @@ async fn run(
                 copy(sink, data).boxed()
             }
         };
-        pipeline.send(Phase::Running, step).await?;
+        in_flight.send(Phase::Running, step).await?;
     }
-    pipeline.send(Phase::Running, command(client, "COMMIT")).await?;
+    in_flight.send(Phase::Running, command(client, "COMMIT")).await?;
     *has_ended = true;
-    pipeline.receive().await?;
-    pipeline.answers.truncate(count);
-    Ok(pipeline.answers)
+    in_flight.receive().await?;
+    in_flight.answers.truncate(count);
+    Ok(in_flight.answers)
 }
 
 /// Requests that are on their way. Once one fails, the server rejects the rest and takes `COMMIT` for `ROLLBACK`.
 #[derive(Default)]
-struct Pipeline<'a> {
+struct InFlight<'a> {
     sent: Vec<(Phase, Sent<'a>)>,
     answers: Vec<Answer>,
 }
 
-impl<'a> Pipeline<'a> {
+impl<'a> InFlight<'a> {
     /// The driver sends a request when it is first polled. If it cannot, nothing may follow: least of all `COMMIT`.
     async fn send(&mut self, phase: Phase, mut request: Sent<'a>) -> Result<(), Fault> {
         match poll!(&mut request) {

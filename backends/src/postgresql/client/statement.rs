@@ -1,10 +1,9 @@
 //! What is sent to the server, and what comes back.
 
 use bytes::Bytes;
+use replay_common::{Error, ErrorKind};
 use tokio_postgres::Row;
 use tokio_postgres::types::{FromSqlOwned, ToSql, Type};
-
-use crate::{Error, ErrorKind};
 
 pub(super) type Parameter = (Box<dyn ToSql + Send + Sync>, Type);
 

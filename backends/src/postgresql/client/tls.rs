@@ -1,17 +1,14 @@
 //! libpq's TLS modes, on OpenSSL.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use openssl::error::ErrorStack;
-use openssl::pkey::PKey;
-use openssl::ssl::{SslConnector, SslConnectorBuilder, SslFiletype, SslMethod, SslVerifyMode, SslVersion};
-use openssl::x509::store::{X509Lookup, X509StoreBuilder};
-use openssl::x509::verify::X509VerifyFlags;
+use openssl::ssl::{SslConnectorBuilder, SslVersion};
 use postgres_openssl::MakeTlsConnector;
+use replay_common::Error;
+use replay_common::tls::{self, TlsBuilder};
 use secrecy::{ExposeSecret, SecretString};
 use tokio_postgres::config::SslMode;
-
-use crate::{Error, ErrorKind};
 
 /// `sslmode`, from the weakest to the strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -59,11 +56,13 @@ pub(super) struct Tls {
 impl Tls {
     /// Reads the files afresh, so that renewed certificates need no restart.
     pub(super) fn connector(&self, attempt: SslMode) -> Result<MakeTlsConnector, Error> {
-        let mut builder = self.builder().map_err(|error| Error::from_source(ErrorKind::Setup, &error))?;
+        let mut builder = TlsBuilder::new()?;
         if attempt != SslMode::Disable {
             self.trust(&mut builder)?;
             self.identify(&mut builder)?;
         }
+        let mut builder = builder.into_openssl();
+        self.set_protocol(&mut builder).map_err(tls::failed)?;
         let (checks_name, names_server) = (self.mode == Mode::VerifyFull, self.names_server);
         let mut connector = MakeTlsConnector::new(builder.build());
         connector.set_callback(move |connection, _| {
@@ -74,60 +73,42 @@ impl Tls {
         Ok(connector)
     }
 
-    fn builder(&self) -> Result<SslConnectorBuilder, ErrorStack> {
-        let mut builder = SslConnector::builder(SslMethod::tls_client())?;
+    fn set_protocol(&self, builder: &mut SslConnectorBuilder) -> Result<(), ErrorStack> {
         builder.set_min_proto_version(Some(self.oldest))?;
         builder.set_max_proto_version(self.newest)?;
-        postgres_openssl::set_postgresql_alpn(&mut builder)?;
-        Ok(builder)
+        postgres_openssl::set_postgresql_alpn(builder)
     }
 
-    fn trust(&self, builder: &mut SslConnectorBuilder) -> Result<(), Error> {
+    fn trust(&self, builder: &mut TlsBuilder) -> Result<(), Error> {
         let roots = match &self.roots {
             Roots::None => {
-                builder.set_verify(SslVerifyMode::NONE);
+                builder.trust_anyone();
                 return Ok(());
             }
             Roots::File(file) => file.clone(),
-            Roots::System => openssl_probe::probe().cert_file.ok_or_else(|| {
+            Roots::System => tls::system_bundle().ok_or_else(|| {
                 Error::setup("the system has no bundle of certificates", "Name a file in `sslrootcert`.")
             })?,
         };
-        // A store of its own, as the default one also trusts whatever SSL_CERT_FILE names.
-        let mut store = X509StoreBuilder::new().map_err(unusable("sslrootcert", &roots))?;
-        let files = store.add_lookup(X509Lookup::file()).map_err(unusable("sslrootcert", &roots))?;
-        files.load_cert_file(text(&roots)?, SslFiletype::PEM).map_err(unusable("sslrootcert", &roots))?;
-        if let Some(revoked) = &self.revoked {
-            files.load_crl_file(text(revoked)?, SslFiletype::PEM).map_err(unusable("sslcrl", revoked))?;
-            let flags = X509VerifyFlags::CRL_CHECK | X509VerifyFlags::CRL_CHECK_ALL;
-            store.set_flags(flags).map_err(unusable("sslcrl", revoked))?;
-        }
-        builder.set_cert_store(store.build());
-        Ok(())
+        builder.trust(&roots).map_err(unusable("sslrootcert"))?;
+        self.revoked.iter().try_for_each(|revoked| builder.revoke(revoked)).map_err(unusable("sslcrl"))
     }
 
-    fn identify(&self, builder: &mut SslConnectorBuilder) -> Result<(), Error> {
+    fn identify(&self, builder: &mut TlsBuilder) -> Result<(), Error> {
         let Some(certificate) = &self.certificate else { return Ok(()) };
-        builder.set_certificate_chain_file(text(certificate)?).map_err(unusable("sslcert", certificate))?;
+        let chain = tls::certificates(certificate).map_err(unusable("sslcert"))?;
         let file = self.key.as_ref().ok_or_else(|| {
             Error::setup("there is a client certificate but no file at `sslkey`", "Name its private key in `sslkey`.")
         })?;
-        let pem = std::fs::read(file).map_err(unusable("sslkey", file))?;
-        PKey::private_key_from_pem_passphrase(&pem, self.key_password.expose_secret().as_bytes())
-            .and_then(|key| builder.set_private_key(&key))
-            .map_err(unusable("sslkey", file))
+        let key = tls::private_key(file, self.key_password.expose_secret());
+        key.and_then(|key| builder.identify(chain, &key)).map_err(unusable("sslkey"))
     }
 }
 
-/// The `openssl` crate panics on a path that is not UTF-8.
-fn text(path: &Path) -> Result<&str, Error> {
-    path.to_str().ok_or_else(|| Error::setup(format!("the path {} is not UTF-8", path.display()), "Move the file."))
-}
-
-fn unusable<E: std::error::Error + 'static>(keyword: &str, file: &Path) -> impl Fn(E) -> Error {
+fn unusable(keyword: &str) -> impl Fn(Error) -> Error {
     move |error| {
-        Error::from_source(ErrorKind::Setup, &error)
-            .context(format!("cannot use {} as `{keyword}`", file.display()))
+        error
+            .context(format!("cannot use the file given as `{keyword}`"))
             .with_remedy("Give a readable file in PEM format. An encrypted key also needs `sslpassword`.")
     }
 }

@@ -1,8 +1,8 @@
 use replay_model::{Content, SkippedContent};
 
-use super::{Failure, Rows, Table, Writer, visits};
+use super::{Failure, RowWriter, Rows, Table, visits};
 
-pub(super) async fn add(writer: &mut Writer<'_>, contents: &[&Content]) -> Result<(), Failure> {
+pub(super) async fn add(writer: &mut RowWriter<'_>, contents: &[&Content]) -> Result<(), Failure> {
     let mut rows = Rows::default();
     for Content { sha1, sha1_git, sha256, blake2s256, length, status, ctime, .. } in contents {
         rows.push(Table::Content, &[sha256, sha1, sha1_git, blake2s256, length, &status.name(), ctime]);
@@ -11,7 +11,7 @@ pub(super) async fn add(writer: &mut Writer<'_>, contents: &[&Content]) -> Resul
 }
 
 /// The origin is noted only if it is stored already, and `ctime` is left to the server.
-pub(super) async fn add_skipped(writer: &mut Writer<'_>, contents: &[&SkippedContent]) -> Result<(), Failure> {
+pub(super) async fn add_skipped(writer: &mut RowWriter<'_>, contents: &[&SkippedContent]) -> Result<(), Failure> {
     let urls: Vec<_> = contents.iter().map(|content| content.origin.as_ref()).collect();
     let origins = visits::stored_origins(writer, &urls).await?;
     let mut rows = Rows::default();

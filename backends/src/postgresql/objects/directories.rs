@@ -1,13 +1,13 @@
 use replay_model::{Directory, EntryType};
 
-use super::{Failure, Rows, Table, Writer};
+use super::{Failure, RowWriter, Rows, Table};
 use crate::postgresql::limits::permissions;
 use crate::postgresql::wire::Ids;
 
 /// In the order of the columns of `directory`.
 const ENTRY_TABLES: [Table; 3] = [Table::DirEntry, Table::FileEntry, Table::RevEntry];
 
-pub(super) async fn add(writer: &mut Writer<'_>, directories: &[&Directory]) -> Result<(), Failure> {
+pub(super) async fn add(writer: &mut RowWriter<'_>, directories: &[&Directory]) -> Result<(), Failure> {
     let mut entries = Rows::default();
     let mut places = Vec::with_capacity(directories.iter().map(|directory| directory.entries.len()).sum());
     for entry in directories.iter().flat_map(|directory| directory.entries.iter()) {

@@ -1,8 +1,8 @@
 use replay_model::{MetadataAuthority, MetadataFetcher, RawExtrinsicMetadata};
 
-use super::{Failure, Rows, Table, Writer};
+use super::{Failure, RowWriter, Rows, Table};
 
-pub(super) async fn add(writer: &mut Writer<'_>, objects: &[&RawExtrinsicMetadata]) -> Result<(), Failure> {
+pub(super) async fn add(writer: &mut RowWriter<'_>, objects: &[&RawExtrinsicMetadata]) -> Result<(), Failure> {
     let mut sources = Rows::default();
     let places: Vec<_> = objects
         .iter()

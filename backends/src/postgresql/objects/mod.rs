@@ -11,22 +11,22 @@ mod snapshots;
 mod visits;
 
 use replay_model::{ExtId, Object, ObjectType, Reference};
+pub(super) use visits::visit_types;
 
 use super::client::Failure;
 use super::rows::Rows;
 use super::sql::{self, Absent};
 use super::tables::Table;
-use super::writer::Writer;
-use crate::Refusal;
+use super::writer::RowWriter;
 use crate::hashed_names::HashedNames;
 
 /// Stores objects that are within the schema's limits.
 pub(super) async fn add(
-    writer: &mut Writer<'_>,
+    writer: &mut RowWriter<'_>,
     object_type: ObjectType,
     objects: &[&Object],
     hashed_names: &HashedNames,
-) -> Result<Vec<Refusal>, Failure> {
+) -> Result<(), Failure> {
     // A lookup would cost visits and statuses two more round trips, and save nothing.
     let new: Vec<&Object> = match object_type {
         ObjectType::OriginVisit | ObjectType::OriginVisitStatus => objects.to_vec(),
@@ -37,7 +37,7 @@ pub(super) async fn add(
     };
     match object_type {
         ObjectType::OriginVisitStatus => {
-            return visits::add_statuses(writer, &only(&new, Object::as_origin_visit_status)).await;
+            visits::add_statuses(writer, &only(&new, Object::as_origin_visit_status)).await?
         }
         ObjectType::OriginVisit => visits::add_visits(writer, &only(&new, Object::as_origin_visit)).await?,
         ObjectType::Content => contents::add(writer, &only(&new, Object::as_content)).await?,
@@ -58,7 +58,7 @@ pub(super) async fn add(
             writer.store(&rows).await?;
         }
     }
-    Ok(Vec::new())
+    Ok(())
 }
 
 /// An object that is not stored.
@@ -68,9 +68,9 @@ pub(super) struct Missing {
     repeats: bool,
 }
 
-/// Shows `hashed_names` a few of those that are stored.
+/// The objects that are not stored. With `hashed_names`, a few of the others are checked for anonymised persons.
 pub(super) async fn missing(
-    writer: &mut Writer<'_>,
+    writer: &mut RowWriter<'_>,
     objects: &[&Object],
     hashed_names: Option<&HashedNames>,
 ) -> Result<Vec<Missing>, Failure> {
@@ -102,7 +102,7 @@ pub(super) async fn missing(
     Ok(places.into_iter().filter(|(place, _)| stored[*place] == 0).map(|(_, missing)| missing).collect())
 }
 
-pub(super) async fn add_references(writer: &mut Writer<'_>, edges: &[Reference]) -> Result<(), Failure> {
+pub(super) async fn add_references(writer: &mut RowWriter<'_>, edges: &[Reference]) -> Result<(), Failure> {
     let mut rows = Rows::default();
     for Reference { source, target } in edges {
         rows.push(Table::Reference, &[&target.kind.name(), &&target.id[..], &source.kind.name(), &&source.id[..]]);

@@ -2,10 +2,10 @@
 
 use replay_model::{GitDate, Person, Release, Revision};
 
-use super::{Failure, Rows, Table, Writer};
+use super::{Failure, RowWriter, Rows, Table};
 use crate::postgresql::wire::{Field, Pairs, instant};
 
-pub(super) async fn add(writer: &mut Writer<'_>, revisions: &[&Revision]) -> Result<(), Failure> {
+pub(super) async fn add(writer: &mut RowWriter<'_>, revisions: &[&Revision]) -> Result<(), Failure> {
     let persons: Vec<_> = revisions.iter().flat_map(|revision| [&revision.author, &revision.committer]).collect();
     let persons = person_ids(writer, &persons).await?;
     let mut rows = Rows::default();
@@ -24,7 +24,7 @@ pub(super) async fn add(writer: &mut Writer<'_>, revisions: &[&Revision]) -> Res
     writer.store(&rows).await
 }
 
-pub(super) async fn add_releases(writer: &mut Writer<'_>, releases: &[&Release]) -> Result<(), Failure> {
+pub(super) async fn add_releases(writer: &mut RowWriter<'_>, releases: &[&Release]) -> Result<(), Failure> {
     let authors: Vec<_> = releases.iter().map(|release| &release.author).collect();
     let authors = person_ids(writer, &authors).await?;
     let mut rows = Rows::default();
@@ -36,7 +36,7 @@ pub(super) async fn add_releases(writer: &mut Writer<'_>, releases: &[&Release])
     writer.store(&rows).await
 }
 
-async fn person_ids(writer: &mut Writer<'_>, persons: &[&Option<Person>]) -> Result<Vec<Option<i64>>, Failure> {
+async fn person_ids(writer: &mut RowWriter<'_>, persons: &[&Option<Person>]) -> Result<Vec<Option<i64>>, Failure> {
     let mut rows = Rows::default();
     let mut push = |Person { fullname, name, email }: &Person| rows.push(Table::Person, &[fullname, name, email]);
     let places: Vec<_> = persons.iter().map(|person| person.as_ref().map(&mut push)).collect();
@@ -44,7 +44,7 @@ async fn person_ids(writer: &mut Writer<'_>, persons: &[&Option<Person>]) -> Res
     Ok(places.into_iter().map(|place| Some(ids[place?])).collect())
 }
 
-/// Five columns: a person's id, the instant, and the offset in minutes, as "is it -0000?" and as it was written.
+/// Five columns: the person's id, the instant, the offset in minutes, whether it is `-0000`, and its raw bytes.
 struct Signature<'a>(Option<i64>, &'a Option<GitDate>);
 
 impl Field for Signature<'_> {

@@ -1,9 +1,9 @@
 use replay_model::Snapshot;
 
-use super::{Absent, Failure, Rows, Table, Writer};
+use super::{Absent, Failure, RowWriter, Rows, Table};
 
 /// The snapshots have distinct ids.
-pub(super) async fn add(writer: &mut Writer<'_>, snapshots: &[&Snapshot]) -> Result<(), Failure> {
+pub(super) async fn add(writer: &mut RowWriter<'_>, snapshots: &[&Snapshot]) -> Result<(), Failure> {
     let (mut wholes, mut branches, mut places) = (Rows::default(), Rows::default(), Vec::new());
     for snapshot in snapshots {
         let whole = wholes.push(Table::Snapshot, &[&snapshot.id]);

@@ -2,13 +2,10 @@
 
 use replay_model::{ByteString, OriginVisit, OriginVisitStatus};
 
-use super::{Absent, Failure, Rows, Table, Writer};
+use super::{Absent, Failure, RowWriter, Rows, Table};
 use crate::postgresql::sql;
-use crate::{Reason, Refusal};
 
-const NO_TYPE: &str = "the status has no `type`, and its visit is not stored yet; replay the visits first";
-
-pub(super) async fn add_visits(writer: &mut Writer<'_>, visits: &[&OriginVisit]) -> Result<(), Failure> {
+pub(super) async fn add_visits(writer: &mut RowWriter<'_>, visits: &[&OriginVisit]) -> Result<(), Failure> {
     let urls: Vec<_> = visits.iter().map(|visit| &visit.origin).collect();
     let origins = origin_ids(writer, &urls).await?;
     let mut rows = Rows::default();
@@ -18,38 +15,33 @@ pub(super) async fn add_visits(writer: &mut Writer<'_>, visits: &[&OriginVisit])
     writer.store(&rows).await
 }
 
-pub(super) async fn add_statuses(
-    writer: &mut Writer<'_>,
-    statuses: &[&OriginVisitStatus],
-) -> Result<Vec<Refusal>, Failure> {
+pub(super) async fn add_statuses(writer: &mut RowWriter<'_>, statuses: &[&OriginVisitStatus]) -> Result<(), Failure> {
     let urls: Vec<_> = statuses.iter().map(|status| &status.origin).collect();
     let origins = origin_ids(writer, &urls).await?;
 
-    let mut visits = Rows::default();
-    let mut visit_if_untyped = |(status, origin): (&&OriginVisitStatus, &i64)| {
-        status.visit_type.is_none().then(|| visits.push(Table::Visit, &[origin, &status.visit]))
-    };
-    let places: Vec<_> = statuses.iter().zip(&origins).map(&mut visit_if_untyped).collect();
-    let stored_types: Vec<Option<String>> = match visits.len() {
-        0 => Vec::new(),
-        _ => writer.ask(sql::visit_types(&visits.to_vec())).await?.column(0)?,
-    };
-
-    let (mut rows, mut refusals) = (Rows::default(), Vec::new());
-    for (index, OriginVisitStatus { visit, date, status, snapshot, visit_type, .. }) in statuses.iter().enumerate() {
-        match visit_type.as_deref().or_else(|| stored_types.get(places[index]?)?.as_deref()) {
-            Some(visit_type) => {
-                rows.push(Table::VisitStatus, &[&origins[index], visit, date, &visit_type, &status.name(), snapshot]);
-            }
-            None => refusals.push(Refusal::new(index, Reason::Unacceptable, NO_TYPE)),
-        }
+    let mut rows = Rows::default();
+    for (OriginVisitStatus { visit, date, status, snapshot, visit_type, .. }, origin) in statuses.iter().zip(origins) {
+        rows.push(Table::VisitStatus, &[&origin, visit, date, visit_type, &status.name(), snapshot]);
     }
-    writer.store(&rows).await?;
-    Ok(refusals)
+    writer.store(&rows).await
+}
+
+/// The type of each status's visit, if that is stored.
+pub(in crate::postgresql) async fn visit_types(
+    writer: &mut RowWriter<'_>,
+    statuses: &[&OriginVisitStatus],
+) -> Result<Vec<Option<ByteString>>, Failure> {
+    let urls: Vec<_> = statuses.iter().map(|status| Some(&status.origin)).collect();
+    let origins = stored_origins(writer, &urls).await?;
+    let mut visits = Rows::default();
+    let places: Vec<_> =
+        statuses.iter().zip(origins).map(|(it, origin)| visits.push(Table::Visit, &[&origin, &it.visit])).collect();
+    let types: Vec<Option<String>> = writer.ask(sql::visit_types(&visits.to_vec())).await?.column(0)?;
+    Ok(places.into_iter().map(|place| Some(types.get(place)?.as_deref()?.into())).collect())
 }
 
 /// Adds the origins that are not stored.
-async fn origin_ids(writer: &mut Writer<'_>, urls: &[&ByteString]) -> Result<Vec<i64>, Failure> {
+async fn origin_ids(writer: &mut RowWriter<'_>, urls: &[&ByteString]) -> Result<Vec<i64>, Failure> {
     let mut rows = Rows::default();
     let places: Vec<_> = urls.iter().map(|url| rows.push(Table::Origin, &[url])).collect();
     let ids = writer.ids(&rows).await?;
@@ -58,7 +50,7 @@ async fn origin_ids(writer: &mut Writer<'_>, urls: &[&ByteString]) -> Result<Vec
 
 /// The id of each origin that is stored.
 pub(super) async fn stored_origins(
-    writer: &mut Writer<'_>,
+    writer: &mut RowWriter<'_>,
     urls: &[Option<&ByteString>],
 ) -> Result<Vec<Option<i64>>, Failure> {
     let mut rows = Rows::default();

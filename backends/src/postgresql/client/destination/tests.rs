@@ -23,7 +23,7 @@ const FILES: &[(&str, u32, &str)] = &[
 /// Variables, as `NAME=value` words.
 struct Invented(&'static str);
 
-impl Surroundings for Invented {
+impl Environment for Invented {
     fn variable(&self, name: &str) -> Option<String> {
         self.0.split(' ').find_map(|word| word.strip_prefix(name)?.strip_prefix('=')).map(String::from)
     }

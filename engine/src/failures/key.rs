@@ -1,0 +1,78 @@
+//! What a key in Redis says of its record, and whether it is a record's at all. Pure.
+
+use chrono::{DateTime, Utc};
+use replay_model::{ObjectType, Swhid, SwhidKind};
+
+/// `TIME/TYPE[:ID]`, as we and `swh storage replay` write it, or that program's old `SWHID` or `TYPE:ID`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RecordKey {
+    pub text: String,
+    /// An old key has none, and its value is the raw message instead of YAML.
+    pub time: Option<DateTime<Utc>>,
+    pub object_type: ObjectType,
+    /// In hex.
+    pub id: Option<String>,
+}
+
+impl RecordKey {
+    /// `None` for the keys of other programs.
+    pub fn parse(key: &[u8]) -> Option<Self> {
+        let text = str::from_utf8(key).ok()?;
+        let (time, (object_type, id)) = match text.split_once('/') {
+            Some((time, subject)) => (Some(DateTime::parse_from_rfc3339(time).ok()?.to_utc()), typed(subject)?),
+            None => (None, old(text)?),
+        };
+        Some(Self { text: text.to_owned(), time, object_type, id })
+    }
+}
+
+type Subject = (ObjectType, Option<String>);
+
+/// `TYPE`, `TYPE:HEX` or `TYPE:uuid:UUID`.
+fn typed(text: &str) -> Option<Subject> {
+    let (name, id) = text.split_once(':').unwrap_or((text, ""));
+    let is_hex = |text: &str| text.len().is_multiple_of(2) && text.bytes().all(|it| b"0123456789abcdef".contains(&it));
+    let id = match id.strip_prefix("uuid:") {
+        Some(uuid) if uuid.split('-').all(is_hex) && uuid.split('-').map(str::len).eq([8, 4, 4, 4, 12]) => None,
+        None if is_hex(id) => (!id.is_empty()).then(|| id.to_owned()),
+        _ => return None,
+    };
+    Some((ObjectType::from_name(name)?, id))
+}
+
+/// Without a time there is little to tell a record's key by, so only a whole id or a UUID will do.
+fn old(text: &str) -> Option<Subject> {
+    match Swhid::parse(text) {
+        // A content has no id that could be wrong.
+        Some(Swhid { kind: SwhidKind::Content, .. }) => None,
+        Some(swhid) => Some((ObjectType::from_name(swhid.kind.name())?, Some(hex::encode(swhid.id)))),
+        None => typed(text).filter(|(_, id)| id.as_ref().map_or(text.contains(":uuid:"), |id| id.len() == 40)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_form_of_key_is_known_and_no_other() {
+        let (id, uuid) = ("ab".repeat(20), "uuid:8225a7b1-2720-49a0-99ad-0bdc59e96413");
+        let parsed = |key: &str| RecordKey::parse(key.as_bytes()).map(|it| (it.time.is_some(), it.object_type, it.id));
+        for (key, is_timed, object_type, has_id) in [
+            (format!("2026-12-25T17:14:10.612069+00:00/origin:{id}"), true, ObjectType::Origin, true),
+            (format!("2026-12-25T17:14:10+00:00/origin_visit:{uuid}"), true, ObjectType::OriginVisit, false),
+            ("2026-12-25T17:14:10+00:00/content".into(), true, ObjectType::Content, false),
+            ("2026-12-25T17:14:10+00:00/release:".into(), true, ObjectType::Release, false),
+            (format!("swh:1:emd:{id}"), false, ObjectType::RawExtrinsicMetadata, true),
+            (format!("extid:{id}"), false, ObjectType::ExtId, true),
+            (format!("origin:{uuid}"), false, ObjectType::Origin, false),
+        ] {
+            assert_eq!(parsed(&key), Some((is_timed, object_type, has_id.then(|| id.clone()))), "{key}");
+        }
+        let timed = ["user", "origin:xyz", "origin:uuid:12"].map(|rest| format!("2026-12-25T17:14:10+00:00/{rest}"));
+        let untimed = ["", "origin", "origin:12", "jobs/origin", &format!("swh:1:cnt:{id}")].map(str::to_owned);
+        for key in timed.iter().chain(&untimed) {
+            assert_eq!(parsed(key), None, "{key}");
+        }
+    }
+}

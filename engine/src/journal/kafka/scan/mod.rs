@@ -1,0 +1,134 @@
+//! Reads the topics from outside the group, up to the ends that they had when the scan began. Commits nothing.
+//!
+//! A tombstone comes after its object, and the objects do not fit in memory. So whoever must not act on a withdrawn
+//! object reads twice: first to learn the tombstones, then [`Reading::MarkingWithdrawn`].
+
+mod reader;
+mod tombstones;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use chrono::{DateTime, Utc};
+use parking_lot::Mutex;
+use replay_common::{Error, Outages};
+use replay_kafka::{Answers, Cluster, Offsets, Partition, Properties, Spans, Unavailable};
+use replay_model::ObjectType;
+pub use tombstones::{MessagePosition, Tombstones};
+
+use super::{Subscription, TopicSelector, consumer_properties};
+use crate::journal::{Event, Feed, KafkaConfig, LeaseId, Message};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reading {
+    /// Learns the tombstones, and passes no message on.
+    Tombstones,
+    /// Learns the tombstones, and passes the other messages on.
+    Whole,
+    /// Passes the same messages on, ready for [`JournalScan::is_withdrawn`].
+    MarkingWithdrawn,
+}
+
+/// What to do about a partition that has no leader.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WhenOffline {
+    /// For a job that brings objects back or passes them on: their tombstones may lie in any partition.
+    Wait,
+    LeaveOut,
+}
+
+pub struct JournalScan {
+    /// Of every partition of the wanted topics that is not `offline`.
+    pub spans: Spans,
+    pub offline: Unavailable,
+    subscription: Subscription,
+    properties: Properties,
+    group: String,
+    cluster: Cluster,
+    outages: Outages,
+    tombstones: Mutex<Tombstones>,
+    /// The messages passed on that a tombstone withdraws, until [`Self::is_withdrawn`] asks for them.
+    withdrawn: Mutex<HashSet<(LeaseId, i64)>>,
+    expired: AtomicU64,
+}
+
+impl JournalScan {
+    /// Waits for the brokers if need be. Blocks.
+    pub fn open(
+        config: &KafkaConfig,
+        wanted: &TopicSelector,
+        since: Option<DateTime<Utc>>,
+        when_offline: WhenOffline,
+        memory_limit: usize,
+        outages: Outages,
+    ) -> anyhow::Result<Arc<Self>> {
+        let properties = consumer_properties(config, memory_limit, None);
+        let cluster = Cluster::new(&properties, &config.group_id)?;
+        let subscription = wanted.select(&cluster.retry(&outages, Cluster::topics)?)?;
+        let Answers { found: ends, unavailable: offline } = cluster.retry(&outages, |cluster| {
+            let ends = cluster.available_ends(&subscription.partitions)?;
+            if when_offline == WhenOffline::Wait || ends.unavailable.may_be_electing() {
+                ends.unavailable.check()?;
+            }
+            Ok(ends)
+        })?;
+        if !offline.is_empty() {
+            tracing::warn!("going on without {offline}");
+        }
+        let partitions = &offline.others(&subscription.partitions);
+        let starts = cluster.retry(&outages, |cluster| match since {
+            Some(since) => cluster.first_since(partitions, since),
+            None => cluster.starts(partitions),
+        })?;
+        let span = |(partition, end): (Partition, i64)| {
+            let start = starts.get(&partition).map_or(end, |start| end.min(*start));
+            (partition, start..end)
+        };
+        let (spans, group) = (ends.into_iter().map(span).collect(), config.group_id.clone());
+        let (tombstones, withdrawn, expired) = Default::default();
+        Ok(Arc::new(Self {
+            spans,
+            offline,
+            subscription,
+            properties,
+            group,
+            cluster,
+            outages,
+            tombstones,
+            withdrawn,
+            expired,
+        }))
+    }
+
+    pub fn type_of(&self, partition: &Partition) -> Option<ObjectType> {
+        self.subscription.topics.get(&partition.topic).map(|topic| topic.object_type)
+    }
+
+    /// Where the logs end by now. Blocks.
+    pub fn present_ends(&self) -> Result<Offsets, Error> {
+        self.cluster.retry(&self.outages, |cluster| cluster.ends(&self.offline.others(&self.subscription.partitions)))
+    }
+
+    /// Reads type after type, in the order of [`ObjectType::ALL`].
+    pub fn read(self: &Arc<Self>, spans: Spans, reading: Reading) -> Feed {
+        let ((sender, feed), scan) = (Feed::new(), self.clone());
+        std::thread::spawn(move || {
+            // On success the reader says so itself, without waiting for its consumer to close.
+            if let Err(error) = reader::run(&scan, spans, reading, &sender) {
+                sender.blocking_send(Event::Ended(Err(error))).ok();
+            }
+        });
+        feed
+    }
+
+    /// How many offsets left the log before a [`Reading::MarkingWithdrawn`] came to them.
+    pub fn expired(&self) -> u64 {
+        self.expired.load(Ordering::Relaxed)
+    }
+
+    /// Whether a later tombstone withdrew it. Ask exactly once for each message of a [`Reading::MarkingWithdrawn`].
+    pub fn is_withdrawn(&self, message: &Message) -> bool {
+        self.withdrawn.lock().remove(&(message.lease.id, message.offset))
+    }
+}

@@ -1,0 +1,94 @@
+//! Runs the engine to the end of a journal, for the jobs that commit nothing.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use replay_common::{Error, Tally, Usage, Vocabulary};
+use replay_engine::batches::{Engine, Handler, RateLimit};
+use replay_engine::journal::{Feed, JournalConfig};
+use replay_storage::{Access, Deadlines, Pipeline, Retrying, Storage};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::config::ReplayerConfig;
+use crate::signals;
+use crate::telemetry::Reporting;
+
+/// Shows its progress for as long as it is kept.
+pub(super) struct Runner {
+    pub tally: Arc<Tally>,
+    concurrency: usize,
+    pub rate_limit: RateLimit,
+    batch_size: Option<NonZeroUsize>,
+    memory_limit: usize,
+    deadlines: Deadlines,
+    _reporting: Reporting,
+}
+
+impl Runner {
+    pub(super) async fn start(
+        words: Vocabulary,
+        journal: &JournalConfig,
+        replayer: &ReplayerConfig,
+        concurrency: usize,
+    ) -> Result<Self, Error> {
+        let tally = Tally::new(words);
+        Ok(Self {
+            // The config's HTTP address belongs to the worker that may be running beside us.
+            _reporting: Reporting::start(&tally, None).await?,
+            tally,
+            concurrency,
+            batch_size: journal.batch_size,
+            memory_limit: replayer.memory_limit,
+            rate_limit: replayer.rate_limit.clone(),
+            deadlines: replayer.deadlines,
+        })
+    }
+
+    /// Opens and checks it. It may refuse an object even while no other succeeds, as that stays recorded or missing.
+    pub(super) async fn storage(&self, config: &Pipeline, access: Access) -> anyhow::Result<Arc<dyn Storage>> {
+        let taken = "this command prints to standard output: give the `journal_writer` a file as its `output_stream`";
+        anyhow::ensure!(access == Access::Read || !config.takes_standard_output(), Usage(taken.into()));
+        let storage = Retrying::new(config.open()?, self.deadlines, self.tally.outages.clone()).without_evidence();
+        storage.check(access).await?;
+        Ok(Arc::new(storage))
+    }
+
+    pub(super) async fn run(&self, journal: Feed, handler: Arc<dyn Handler>) -> anyhow::Result<()> {
+        self.run_at(RateLimit::default(), journal, handler).await
+    }
+
+    /// The same within `replayer.rate_limit`, for a handler that writes to the storage.
+    pub(super) async fn write(&self, journal: Feed, handler: Arc<dyn Handler>) -> anyhow::Result<()> {
+        self.run_at(self.rate_limit.clone(), journal, handler).await
+    }
+
+    async fn run_at(&self, limit: RateLimit, mut journal: Feed, handler: Arc<dyn Handler>) -> anyhow::Result<()> {
+        let (_unchanging, rate_limit) = watch::channel(limit);
+        let engine = Engine {
+            batch_size: self.batch_size,
+            concurrency: self.concurrency,
+            memory_limit: self.memory_limit,
+            stop_after: None,
+            rate_limit,
+            stop: CancellationToken::new(),
+            tally: self.tally.clone(),
+        };
+        engine.run(&mut journal, handler).await.map(drop)
+    }
+}
+
+/// A signal drops the work at once, as there is nothing to commit. That is an error: the work is not done.
+pub(super) async fn until_stopped<T>(
+    consequence: &str,
+    work: impl Future<Output = anyhow::Result<T>>,
+) -> anyhow::Result<T> {
+    tokio::select! {
+        biased;
+        stopped = signals::stopped() => {
+            stopped?;
+            anyhow::bail!("stopped before the end: {consequence}")
+        }
+        outcome = work => outcome,
+    }
+}
