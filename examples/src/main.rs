@@ -1,0 +1,5 @@
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    replay::run(replay_example::register(replay::registry()))
+}
