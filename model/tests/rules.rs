@@ -183,6 +183,20 @@ fn a_kafka_key_holds_its_date_in_utc() {
 }
 
 #[test]
+fn the_keys_that_a_backend_stores_for_an_origin_its_visit_and_its_status_stay_the_same() {
+    let date = old_datetime(text("1970-01-01T01:00:01+01:00"));
+    let visit = [("origin", text("u")), ("visit", vec![7]), ("type", text("git")), ("date", date)];
+    let status = [&visit[..], &[("status", text("full")), ("snapshot", NIL.to_vec())]].concat();
+    for (object_type, message, expected) in [
+        (ObjectType::Origin, record(&[("url", text("u"))]), &b"u"[..]),
+        (OriginVisit, record(&visit), b"\xa1u\x07"),
+        (OriginVisitStatus, record(&status), b"\xa1u\x07\xd6\xff\0\0\0\x01"),
+    ] {
+        assert_eq!(decode(object_type, message).unwrap().key().as_bytes(), expected);
+    }
+}
+
+#[test]
 fn offsets_are_read_as_minutes_or_as_zero() {
     for (bytes, minutes) in [
         ("+0200", 120),

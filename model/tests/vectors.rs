@@ -91,6 +91,19 @@ fn every_object_gets_its_id_bytes_and_key() {
 }
 
 #[test]
+fn the_key_that_a_backend_stores_is_the_id_or_else_kafkas_key() {
+    use ObjectType::{Origin, OriginVisit, OriginVisitStatus};
+    for vector in vectors().iter().filter(|vector| vector.text("name").ends_with("/plain")) {
+        let expected = match (vector.object_type, vector.text("id_hex")) {
+            (Origin | OriginVisit | OriginVisitStatus, _) => continue, // `rules.rs` has these
+            (_, "") => vector.text("key_hex"),
+            (_, id) => id,
+        };
+        assert_eq!(hex::encode(vector.decode().unwrap().key().as_bytes()), expected, "{}", vector.text("name"));
+    }
+}
+
+#[test]
 fn a_message_cut_anywhere_is_undecodable_and_its_item_incomplete() {
     for vector in vectors().iter().filter(|vector| vector.text("name").ends_with("/plain")) {
         let mut item = Vec::new();
