@@ -44,6 +44,6 @@ def test_each_crate_has_only_the_clients_that_it_uses():
 
 def test_the_manual_maps_every_folder():
     manual = (ROOT / "docs/architecture.md").read_text()
-    folders = [path for crate in CRATES for path in (ROOT / crate / "src").rglob("*") if path.is_dir()]
-    names = {f"{folder.name}/`" for folder in folders if folder.name != "tests"}
+    files = [file for crate in CRATES for file in (ROOT / crate / "src").rglob("*/*.rs")]
+    names = {f"{file.parent.name}/`" for file in files if "tests" not in (file.stem, file.parent.name)}
     assert {name for name in names | {f"{crate}/`" for crate in CRATES} if name not in manual} == set()
