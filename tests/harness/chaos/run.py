@@ -1,6 +1,7 @@
 """One run on one kind of storage, and its verdict."""
 
 import random
+import re
 import time
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -58,7 +59,8 @@ def run(
         journal.create()
         config = _config(site, redis, chance.choice(["range", "cooperative-sticky"]))
         seats = [Seat(partial(_start, workers, config)) for _ in range(PARTITIONS)]
-        seats[0].process.wait_until(lambda: len(journal.members()) == len(seats), "every member")
+        # Not by asking the coordinator: a request that timed out aborts this process once a broker dies.
+        seats[0].process.wait_until(lambda: all(map(_was_assigned, seats)), "every member")
 
         faults = [fault for at, seat in enumerate(seats) for fault in worker_faults(f"worker {at + 1}", seat)]
         faults += site.faults + process_faults("redis", redis)
@@ -108,6 +110,10 @@ def _start(workers: Workers, config: Config) -> Process:
     worker = workers.start(config)
     worker.wait_for_output("writing to")  # from here on it handles signals
     return worker
+
+
+def _was_assigned(seat: Seat) -> bool:
+    return re.search(r"assigned [1-9]", seat.process.output) is not None
 
 
 def _suffer(faults: list[Fault], chance: random.Random, see_progress: Callable[[], None]) -> None:
