@@ -14,7 +14,7 @@ from . import Config
 from .journal import Journal, Offsets
 from .servers import Servers
 from .storages import Cassandra, Postgresql
-from .waiting import wait_until
+from .waiting import DEADLINE, wait_until
 
 BROKERS = ("kafka_a", "kafka_b", "kafka_c")
 """With the ids 1, 2 and 3."""
@@ -85,6 +85,8 @@ class CassandraRing(Cassandra):
         wait_until(is_whole, "every node to answer", interval=0.5)
 
     def _create_keyspace(self) -> None:
+        # After 10 s the driver would send the next statement to a node that has not heard of the last.
+        self._runner._session.cluster.max_schema_agreement_wait = DEADLINE
         self.query(
             f"CREATE KEYSPACE IF NOT EXISTS {self.keyspace} "
             f"WITH replication = {{'class': 'SimpleStrategy', 'replication_factor': {self._replicas}}}"
