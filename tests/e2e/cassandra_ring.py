@@ -131,6 +131,7 @@ def test_a_lookup_leaves_no_replica_a_row_with_only_a_key(replay, ring, job):
         replay.run(job(ring.config(), revisions))
     replay.run(job(ring.config(consistency_level="ALL"), revisions))
 
+    ring.wait_until_whole()  # the test's own client must log in to that node again while there is a quorum
     with away(ring, "kill", *RING[1:]):
         select = "SELECT directory FROM revision WHERE id = %s"
         insist(ring, select, bytes(20), level=ConsistencyLevel.ONE)
