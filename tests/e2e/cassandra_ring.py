@@ -28,11 +28,9 @@ HASTY = {"write_timeout": 0.5, "poison_after": 1, "concurrency": 64}
 
 @pytest.fixture(scope="module")
 def ring():
-    """Without hints, a node that was away stays behind."""
-    with (
-        private_servers(CASSANDRA_SYNC="batch", CASSANDRA_HINTS="false") as servers,
-        CassandraRing(servers, references=False) as ring,
-    ):
+    """Without hints, a node that was away stays behind. With roles cached, a node can answer alone."""
+    settings = {"CASSANDRA_SYNC": "batch", "CASSANDRA_HINTS": "false", "CASSANDRA_ROLES_VALIDITY": "1h"}
+    with private_servers(**settings) as servers, CassandraRing(servers, references=False) as ring:
         yield ring
 
 
