@@ -46,6 +46,10 @@ impl LayerFactory for Config {
         Ok(Arc::new(Blocking { inner, pool: Pool::new(&self.database, create_schema)? }))
     }
 
+    fn suits_fill(&self) -> bool {
+        true
+    }
+
     fn check(&self) -> Option<Check<'_>> {
         Some(Box::pin(async {
             self.wrap(Arc::new(Noop))?.check(Access::Write).await.and(Ok("the block list can be read"))

@@ -15,4 +15,4 @@ pub mod tls;
 pub use atomic_file::{AtomicFile, sync_folder_of};
 pub use error::{Error, ErrorKind, Usage};
 pub use outage::{Backoff, Outages};
-pub use tally::{Counts, Tally, Vocabulary};
+pub use tally::{Counts, Headline, Tally, Vocabulary};

@@ -38,6 +38,15 @@ pub struct Tally {
     /// `None` while the run starts, which may take as long as a server is down.
     heartbeat: Mutex<Option<Instant>>,
     rows: Mutex<BTreeMap<String, Counts>>,
+    headline: Mutex<Option<Headline>>,
+}
+
+/// How far a job is that does more than its rows count.
+#[derive(Clone)]
+pub struct Headline {
+    pub text: String,
+    /// From 0 to 1.
+    pub done: f64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -74,8 +83,8 @@ pub struct Row<'a> {
 impl Tally {
     pub fn new(words: Vocabulary) -> Arc<Self> {
         let (outages, started) = (Outages::default(), Instant::now());
-        let (heartbeat, rows) = Default::default();
-        Arc::new(Self { outages, words, started, heartbeat, rows })
+        let (heartbeat, rows, headline) = Default::default();
+        Arc::new(Self { outages, words, started, heartbeat, rows, headline })
     }
 
     pub fn row<'a>(&'a self, name: &'a str) -> Row<'a> {
@@ -90,6 +99,14 @@ impl Tally {
         if lag.is_some() || self.rows.lock().contains_key(row) {
             self.row(row).update(|counts| counts.lag = lag);
         }
+    }
+
+    pub fn set_headline(&self, headline: Headline) {
+        *self.headline.lock() = Some(headline);
+    }
+
+    pub fn headline(&self) -> Option<Headline> {
+        self.headline.lock().clone()
     }
 
     /// The job's loop calls this at every turn.

@@ -15,6 +15,11 @@ pub fn plural(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
+/// Such as `1.5 TB`.
+pub fn size(bytes: u64) -> String {
+    bytesize::ByteSize(bytes).display().si().to_string()
+}
+
 /// How long `lag` takes at `rate` a second, such as `3h`. `None` if it never ends or there is nothing to do.
 pub fn time_left(lag: u64, rate: f64) -> Option<String> {
     let left = Duration::try_from_secs_f64(lag as f64 / rate).ok().filter(|_| lag > 0)?;

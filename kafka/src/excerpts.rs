@@ -1,5 +1,6 @@
 //! Reads a few messages from each of many partitions, from outside the group. Blocks.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
@@ -80,6 +81,21 @@ pub fn read_excerpts(
     }
     excerpts.retain(|partition, _| !spans.contains_key(partition));
     Ok(excerpts)
+}
+
+/// Of the last message of each span that has one and can be read. No message is kept.
+pub fn read_fingerprints(
+    properties: &Properties,
+    group: &str,
+    spans: Spans,
+) -> Result<BTreeMap<Partition, Fingerprint>, Error> {
+    let found = RefCell::new(BTreeMap::new());
+    read_excerpts(properties, group, spans, usize::MAX, |message| {
+        let partition = Partition { topic: message.topic().to_owned(), index: message.partition() };
+        found.borrow_mut().insert(partition, Fingerprint::of(message));
+        false
+    })?;
+    Ok(found.into_inner())
 }
 
 fn for_excerpts(properties: &Properties) -> Properties {

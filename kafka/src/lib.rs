@@ -27,7 +27,7 @@ pub use client::{Client, standalone_consumer};
 pub use cluster::{Cluster, Listing};
 pub use coverage::{Coverage, Expectation};
 pub use errors::client_error;
-pub use excerpts::{Record, read_excerpts};
+pub use excerpts::{Record, read_excerpts, read_fingerprints};
 pub use fetching::{LARGEST_MESSAGE, bound_fetches, keep_offsets_ours};
 pub use group::{Group, GroupMember, GroupState, Position, Positions, StartAt};
 pub use leaders::fetch_metadata;

@@ -7,6 +7,7 @@ use replay_common::Error;
 use replay_common::settings::{ConfigError, Section};
 
 use crate::check::{Check, WRITABLE};
+use crate::fill::FillTarget;
 use crate::storage::{Access, Storage};
 
 /// Reads the keys of a backend, and opens it.
@@ -40,6 +41,12 @@ pub trait BackendFactory: Send + Sync + 'static {
     /// How many batches to write at once, unless `replayer.concurrency` says.
     fn default_concurrency(&self) -> usize {
         4
+    }
+
+    /// For `replay fill`. It is internal.
+    #[doc(hidden)]
+    fn fill_target(&self) -> Option<Arc<dyn FillTarget>> {
+        None
     }
 
     /// A key of the `replayer` section that holds more of its settings. `swh storage replay` ignores them there.
@@ -78,6 +85,12 @@ pub trait LayerFactory: Send + Sync + 'static {
 
     /// Whether it calls [`Storage::add_references`].
     fn adds_references(&self) -> bool {
+        false
+    }
+
+    /// Whether `replay fill` may run behind it. There an object is durable only long after its `add`, and is
+    /// [missing](Storage::missing) until the end. So say yes only for a layer that passes objects on or refuses them.
+    fn suits_fill(&self) -> bool {
         false
     }
 

@@ -51,6 +51,8 @@ mod batch;
 pub mod behaviour;
 mod check;
 mod factory;
+#[doc(hidden)]
+pub mod fill;
 mod implied;
 mod layer;
 mod layers;

@@ -8,6 +8,7 @@ use replay_common::settings::{ConfigError, Section, Setting};
 
 use crate::check::Check;
 use crate::factory::{BackendFactory, LayerFactory, Tenacity};
+use crate::fill::FillTarget;
 use crate::registry::{Class, Registry};
 use crate::storage::{Access, Storage};
 
@@ -58,7 +59,25 @@ impl Pipeline {
 
     /// Builds the layers and the backend, without [`Retrying`](crate::Retrying). No server is contacted yet.
     pub fn open(&self) -> Result<Arc<dyn Storage>, Error> {
-        self.layers.iter().rev().try_fold(self.backend.factory.open()?, |inner, (_, layer)| layer.wrap(inner))
+        self.wrap(self.backend.factory.open()?)
+    }
+
+    /// The layers, in front of another backend. It is internal.
+    #[doc(hidden)]
+    pub fn wrap(&self, backend: Arc<dyn Storage>) -> Result<Arc<dyn Storage>, Error> {
+        self.layers.iter().rev().try_fold(backend, |inner, (_, layer)| layer.wrap(inner))
+    }
+
+    /// The backend, if `replay fill` can fill it. It is internal.
+    #[doc(hidden)]
+    pub fn fill_target(&self) -> Option<Arc<dyn FillTarget>> {
+        self.backend.factory.fill_target()
+    }
+
+    /// The names of the layers that do not [suit a fill](LayerFactory::suits_fill). It is internal.
+    #[doc(hidden)]
+    pub fn layers_against_fill(&self) -> Vec<&'static str> {
+        self.layers.iter().filter(|(_, layer)| !layer.suits_fill()).map(|(name, _)| *name).collect()
     }
 
     /// The backend alone, to ask what is [missing](Storage::missing). It creates nothing, not even a file.

@@ -4,7 +4,7 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +16,7 @@ from harness.generator import generate
 from harness.journal import Journal
 from harness.messages import Message
 from harness.servers import private_servers
-from harness.storages import Cassandra, Storage
+from harness.storages import Cassandra, Postgresql, Storage
 from harness.streams import read_stream
 from harness.workers import Workers
 
@@ -31,7 +31,10 @@ class Lab:
 
     def __init__(self, options: Options, binary: Path, cleanup: ExitStack) -> None:
         self.options = options
-        self.servers = cleanup.enter_context(private_servers(SERVICES_JAVA_FLAGS=""))
+        self.postgres_bin = str(options.postgres.resolve()) if options.postgres else ""
+        self.servers = cleanup.enter_context(
+            private_servers(SERVICES_JAVA_FLAGS="", POSTGRES_BIN=self.postgres_bin)
+        )
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="replay-benchmark-")))
         self.ours = cleanup.enter_context(Workers.ours(folder, binary))
         self.reference = cleanup.enter_context(Workers.reference(folder))
@@ -86,6 +89,10 @@ class Lab:
             raise RuntimeError(f"replay ended with a lag of {lag}")
         return figures
 
+    def fill(self, workload: Workload, storage: Storage, memory: int) -> Figures:
+        command = ("fill", "--scratch", "scratch", "--memory", str(memory))
+        return self._measure(self.ours, self.config(workload.journal, storage), workload, storage, 1, command)
+
     def verify(self, workload: Workload, storage: Storage | None) -> Figures:
         config = self.config(workload.journal, storage)
         with server_cpu(self.servers, storage) as server:
@@ -107,16 +114,23 @@ class Lab:
         return self._measure(self.reference, config, workload, storage, workers=1)
 
     def _measure(
-        self, program: Workers, config: Config, workload: Workload, storage: Storage | None, workers: int
+        self,
+        program: Workers,
+        config: Config,
+        workload: Workload,
+        storage: Storage | None,
+        workers: int,
+        command: Sequence[str] = (),
     ) -> Figures:
-        with server_cpu(self.servers, storage) as server:
+        servers = storage.servers if isinstance(storage, Postgresql) else self.servers
+        with server_cpu(servers, storage) as server:
             started = time.monotonic()
-            figures = watch([program.start(config) for _ in range(workers)], started)
-        name = "replay" if program is self.ours else "the reference"
+            figures = watch([program.start(config, *command) for _ in range(workers)], started)
+        name = " ".join(["replay", *command[:1]]) if program is self.ours else "the reference"
         backend = config["storage"]["cls"]
         print(
             f"{name}: {workload.count} objects into {backend} in {figures['wall_s']:.1f} s", file=sys.stderr
         )
-        if storage:
+        if storage and workload.sample:
             storage.assert_holds(workload.sample)
         return figures | server

@@ -9,6 +9,7 @@ from harness import CHECKOUT
 from harness.fresh import KINDS
 
 BACKENDS = ("noop", *KINDS)
+OUT_OF_CACHE = {"fill", "outgrown"}
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Options:
     seconds: float
     reference: bool
     binary: Path | None
+    postgres: Path | None
     out: Path
 
 
@@ -52,6 +54,7 @@ def parse(cases: Collection[str], epilog: str) -> Options:
     add("--seconds", type=float, default=10, help="how long to watch an idle or stalled worker (%(default)s)")
     add("--no-reference", dest="reference", action="store_false", help="run replay only")
     add("--binary", type=Path, metavar="FILE", help="the replay to measure (a release build, made now)")
+    add("--postgres", type=Path, metavar="DIR", help="the folder with PostgreSQL's programs (Debian's)")
     add("--out", type=Path, metavar="DIR", default=CHECKOUT / "target/benchmark", help="(target/benchmark)")
     given = parser.parse_args()
 
@@ -61,6 +64,10 @@ def parse(cases: Collection[str], epilog: str) -> Options:
         if not file.is_file():
             parser.error(f"no such file: {file}")
     if "all" in given.cases:
-        given.cases = list(cases)
+        given.cases = [case for case in cases if given.postgres or case not in OUT_OF_CACHE]
+    if given.postgres and not (given.postgres / "postgres").is_file():
+        parser.error(f"no such file: {given.postgres / 'postgres'}")
+    if not given.postgres and set(given.cases) & OUT_OF_CACHE:
+        parser.error("a server without the system's cache needs --postgres, with version 16 or later")
     given.backends = given.backends or ["noop", "postgresql"]
     return Options(**vars(given))

@@ -1,8 +1,10 @@
 """A published journal, and a sample of it to read back."""
 
+import copy
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from typing import Self
 
 from harness.journal import Journal
 from harness.messages import Message
@@ -24,6 +26,12 @@ class Workload:
     @property
     def sample(self) -> list[Message]:
         return [message for messages in self._samples.values() for message in messages]
+
+    def without_sample(self) -> Self:
+        """For a run whose reads are counted."""
+        other = copy.copy(self)
+        other._samples = {}
+        return other
 
     def _sampling(self, messages: Iterable[Message], size: int) -> Iterator[Message]:
         """A reservoir for each type, as the journal may not fit in memory."""

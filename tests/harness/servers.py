@@ -45,6 +45,10 @@ class Servers:
         return Path(self._variables["SERVICES_CA"])
 
     @property
+    def postgres_bin(self) -> Path:
+        return Path(self._variables["POSTGRES_BIN"])
+
+    @property
     def folder(self) -> Path:
         return self.certificate.parent
 

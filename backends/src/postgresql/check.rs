@@ -5,6 +5,7 @@ use replay_storage::Access;
 use tokio_postgres::types::Type;
 
 use super::client::{Pool, Statement};
+use super::incarnation::{IS_IN_FILL, in_fill};
 use super::tables::Table;
 
 const VERSION: i32 = 195;
@@ -36,6 +37,10 @@ pub(super) async fn check(pool: &Pool, access: Access) -> Result<(), Error> {
     let described = session.ask(Statement::new(DESCRIBE)).await?;
     let flavor: String = described.column(1)?;
     check_schema(described.column(0)?, &flavor, pool.create_schema()).map_err(|e| e.context(session.server()))?;
+
+    if session.ask(Statement::new(format!("SELECT {IS_IN_FILL}"))).await?.column(0)? {
+        return Err(in_fill().context(session.server()));
+    }
 
     let tables = Table::NEEDED.map(|table| table.shape().name).to_vec();
     let rights = if access == Access::Write { vec!["SELECT", "INSERT"] } else { vec!["SELECT"] };

@@ -22,12 +22,16 @@ use super::tables::Table;
 /// - Recovery from a backend's crash keeps that time, but resets the statistics.
 /// - The files of the tables that hand out ids change with the database, and when a dump is restored into it.
 /// - So does the transaction that wrote `dbversion`, if the restore deletes rows instead of tables.
+/// - A fill has a schema of its own while it lasts.
 const MARK: &str = "array_send(ARRAY[pg_postmaster_start_time(), pg_stat_get_bgwriter_stat_reset_time()]) || \
     array_send(ARRAY[pg_relation_filepath('origin'), pg_relation_filepath('person'), \
         pg_relation_filepath('directory_entry_dir'), pg_relation_filepath('directory_entry_file'), \
         pg_relation_filepath('directory_entry_rev'), pg_relation_filepath('snapshot'), \
         pg_relation_filepath('snapshot_branch')]) || \
-    array_send(ARRAY(SELECT xmin FROM dbversion ORDER BY version DESC LIMIT 1))";
+    array_send(ARRAY(SELECT xmin FROM dbversion ORDER BY version DESC LIMIT 1)) || \
+    array_send(ARRAY[to_regnamespace('replay_fill')::oid])";
+
+pub(super) const IS_IN_FILL: &str = "to_regnamespace('replay_fill') IS NOT NULL";
 
 /// Schemas from before 2020 have a hash index on `origin.url`, which cannot be unique.
 const HAS_UNIQUE_URLS: &str = "EXISTS (SELECT FROM pg_index \
@@ -81,22 +85,40 @@ impl Incarnation {
 }
 
 /// The incarnation that new calls assume.
-#[derive(Default)]
-pub(super) struct Latest(Mutex<Option<Arc<Incarnation>>>);
+pub(super) struct Latest {
+    known: Mutex<Option<Arc<Incarnation>>>,
+    /// Whether the calls are a fill's own, on the tables that keep their indexes.
+    is_for_fill: bool,
+}
+
+pub(super) fn in_fill() -> Error {
+    Error::setup(
+        "the database is in the middle of a `replay fill`, and lacks its indexes",
+        "Wait for the fill, which `replay status` shows. If it has stopped, run its command again, or undo it with \
+         `replay fill --abort`.",
+    )
+}
 
 impl Latest {
+    pub(super) fn new(is_for_fill: bool) -> Self {
+        Self { known: Mutex::default(), is_for_fill }
+    }
+
     pub(super) async fn get(&self, session: &mut Session<'_>) -> Result<Arc<Incarnation>, Failure> {
-        if let Some(known) = self.0.lock().clone() {
+        if let Some(known) = self.known.lock().clone() {
             return Ok(known);
         }
-        let answer =
-            session.ask(Statement::new(format!("SELECT {MARK}, {HAS_UNIQUE_URLS}, {HAS_PRIMARY_KEYS}"))).await?;
-        if !answer.column::<bool>(2)? {
+        let sql = format!("SELECT {MARK}, {HAS_UNIQUE_URLS}, {HAS_PRIMARY_KEYS}, {IS_IN_FILL}");
+        let answer = session.ask(Statement::new(sql)).await?;
+        if answer.column::<bool>(3)? && !self.is_for_fill {
+            return Err(in_fill().context(session.server()).into());
+        }
+        if !answer.column::<bool>(2)? && !self.is_for_fill {
             let message = "a table lacks its primary key, as while a dump is being restored";
             return Err(Error::new(ErrorKind::Outage, message).context(session.server()).into());
         }
         let (mark, has_unique_urls) = (answer.column(0)?, answer.column(1)?);
-        let mut latest = self.0.lock();
+        let mut latest = self.known.lock();
         let same = latest.take().filter(|known| known.mark == mark);
         let new = || {
             Arc::new(Incarnation { mark, has_unique_urls, ids: IdCache::default(), last_conflicts: Mutex::default() })
@@ -106,6 +128,6 @@ impl Latest {
 
     /// Calls that use it go on until their own proof fails.
     pub(super) fn forget(&self, outdated: &Arc<Incarnation>) {
-        self.0.lock().take_if(|known| Arc::ptr_eq(known, outdated));
+        self.known.lock().take_if(|known| Arc::ptr_eq(known, outdated));
     }
 }

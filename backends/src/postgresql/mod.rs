@@ -2,9 +2,12 @@
 //!
 //! [`objects`] turns objects into [`rows`] of the [`tables`]. The [`writer`] looks them up and stores them, with
 //! statements from [`sql`], through the [`client`]. What it remembers holds for one [`incarnation`] of the database.
+//! A [`fill`] writes the largest tables in a way of its own.
 
 mod check;
 pub(crate) mod client;
+mod columns;
+mod fill;
 mod id_cache;
 mod incarnation;
 mod limits;
@@ -25,6 +28,7 @@ use replay_common::Error;
 use replay_common::retry::{at_once, retry};
 use replay_common::settings::{ConfigError, Section};
 use replay_model::{ObjectType, Reference};
+use replay_storage::fill::FillTarget;
 use replay_storage::{Access, BackendFactory, Check, CheckedBatch, Entry, Refusal, Storage, WRITABLE};
 
 use self::client::{Database, Failure, Pool};
@@ -37,7 +41,7 @@ const ATTEMPTS: usize = 3;
 /// Server settings, as names and values, by the name that swh.storage gives to a call.
 type QueryOptions = HashMap<String, Vec<(String, String)>>;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Config {
     database: Database,
     query_options: QueryOptions,
@@ -60,18 +64,22 @@ impl BackendFactory for Config {
     }
 
     fn open(&self) -> Result<Arc<dyn Storage>, Error> {
-        Ok(Arc::new(Postgresql::new(self)?))
+        Ok(Arc::new(Postgresql::new(self, false)?))
     }
 
     fn check(&self, with_references: bool) -> Check<'_> {
         Box::pin(async move {
-            let postgresql = Postgresql::new(self)?;
+            let postgresql = Postgresql::new(self, false)?;
             postgresql.check(Access::Write).await?;
             if with_references {
                 check::try_reference(&postgresql.pool).await?;
             }
             Ok(WRITABLE)
         })
+    }
+
+    fn fill_target(&self) -> Option<Arc<dyn FillTarget>> {
+        Some(Arc::new(fill::Target(self.clone())))
     }
 }
 
@@ -83,12 +91,11 @@ struct Postgresql {
 }
 
 impl Postgresql {
-    fn new(Config { database, query_options }: &Config) -> Result<Self, Error> {
-        let pool = Pool::new(database, database.creation_commands("storage", "--flavor mirror "))?;
+    fn new(Config { database, query_options }: &Config, is_for_fill: bool) -> Result<Self, Error> {
         Ok(Self {
-            pool,
+            pool: pool_for(database)?,
             query_options: query_options.clone(),
-            incarnation: Default::default(),
+            incarnation: incarnation::Latest::new(is_for_fill),
             hashed_names: HashedNames::default(),
         })
     }
@@ -142,6 +149,10 @@ impl Postgresql {
         })
         .await
     }
+}
+
+fn pool_for(database: &Database) -> Result<Pool, Error> {
+    Pool::new(database, database.creation_commands("storage", "--flavor mirror "))
 }
 
 fn add_method(object_type: ObjectType) -> String {

@@ -62,8 +62,11 @@ pub(super) fn first_persons(table: Table, rows: &[Row]) -> Statement {
 /// Fails if a key is taken.
 pub(super) fn copy(table: Table, rows: &[Row]) -> Statement {
     let columns = columns(table, rows);
-    let sql = format!("COPY {} ({}) FROM STDIN (FORMAT binary)", table.shape().name, names(&columns));
-    Statement::copy(sql, wire::copy_data(rows, columns.len()))
+    copy_of(table, &columns, wire::copy_data(rows, columns.len()))
+}
+
+pub(super) fn copy_of(table: Table, columns: &[Column], data: Vec<u8>) -> Statement {
+    Statement::copy(format!("COPY {} ({}) FROM STDIN (FORMAT binary)", table.shape().name, names(columns)), data)
 }
 
 /// Skips the rows whose key is taken, and their `parts`. Returns an array with the id, or else 0, of each new row.
@@ -166,12 +169,10 @@ fn typed((name, kind): &Column) -> String {
 }
 
 fn columns(table: Table, rows: &[Row]) -> Vec<Column> {
-    let shape = table.shape();
-    let id = shape.id.filter(|_| rows.iter().any(|row| row.id.is_some())).map(|id| (id, Kind::Int8));
-    shape.key.iter().chain(shape.rest).copied().chain(id).collect()
+    table.shape().columns(rows.iter().any(|row| row.id.is_some())).collect()
 }
 
-fn names(columns: &[Column]) -> String {
+pub(super) fn names(columns: &[Column]) -> String {
     list(columns, ", ", |(name, _)| (*name).to_owned())
 }
 

@@ -65,6 +65,12 @@ impl Shape {
     const fn with_id(self, id: &'static str) -> Self {
         Self { id: Some(id), ..self }
     }
+
+    /// In the order of a row's fields. The id, if wanted and if there is one, is last.
+    pub(super) fn columns(&self, with_id: bool) -> impl Iterator<Item = Column> + use<> {
+        let id = self.id.filter(|_| with_id).map(|id| (id, Kind::Int8));
+        self.key.iter().chain(self.rest).copied().chain(id)
+    }
 }
 
 impl Table {

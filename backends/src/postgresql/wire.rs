@@ -123,7 +123,7 @@ fn length(size: usize) -> i32 {
 }
 
 /// The values of encoded fields.
-fn values(mut fields: &[u8]) -> impl Iterator<Item = Option<&[u8]>> {
+pub(super) fn values(mut fields: &[u8]) -> impl Iterator<Item = Option<&[u8]>> {
     std::iter::from_fn(move || {
         let (size, rest) = fields.split_first_chunk()?;
         let size = usize::try_from(i32::from_be_bytes(*size)).ok();
@@ -154,15 +154,44 @@ impl Row<'_> {
 
 /// The input of a binary `COPY` into this many columns, the row's id being the last.
 pub(super) fn copy_data(rows: &[Row], columns: usize) -> Vec<u8> {
-    let mut out = Vec::with_capacity(rows.iter().map(|row| row.fields.len() + 14).sum::<usize>() + 21);
-    out.extend_from_slice(COPY_HEADER);
-    for row in rows {
-        out.put_i16(i16::try_from(columns).unwrap_or(i16::MAX));
-        out.extend_from_slice(row.fields);
-        row.id.iter().for_each(|id| id.put(&mut out));
+    let mut data = CopyData::new(columns, rows.iter().map(|row| row.fields.len() + 14).sum());
+    rows.iter().for_each(|row| data.push(row.fields, row.id));
+    data.finish()
+}
+
+/// The same, row by row.
+pub(super) struct CopyData {
+    columns: i16,
+    bytes: Vec<u8>,
+}
+
+impl CopyData {
+    pub(super) fn new(columns: usize, row_bytes: usize) -> Self {
+        let mut bytes = Vec::with_capacity(COPY_HEADER.len() + row_bytes + 2);
+        bytes.extend_from_slice(COPY_HEADER);
+        Self { columns: i16::try_from(columns).unwrap_or(i16::MAX), bytes }
     }
-    out.put_i16(COPY_TRAILER);
-    out
+
+    /// Starts a row, whose fields the caller appends.
+    pub(super) fn next_row(&mut self) -> &mut Vec<u8> {
+        self.bytes.put_i16(self.columns);
+        &mut self.bytes
+    }
+
+    pub(super) fn push(&mut self, fields: &[u8], id: Option<i64>) {
+        let out = self.next_row();
+        out.extend_from_slice(fields);
+        id.iter().for_each(|id| id.put(out));
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub(super) fn finish(mut self) -> Vec<u8> {
+        self.bytes.put_i16(COPY_TRAILER);
+        self.bytes
+    }
 }
 
 /// An array parameter for each of the rows' first columns, the row's id being the last of all.

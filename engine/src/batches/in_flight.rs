@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use replay_model::ObjectType;
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::queues::OrderedInFlight;
@@ -42,8 +43,8 @@ impl InFlight {
         self.in_flight.push(RunningBatch { batch, arrival, task });
     }
 
-    pub(super) fn busy(&self) -> OrderedInFlight {
-        let mut busy = OrderedInFlight::default();
+    pub(super) fn busy(&self, also_ordered: &'static [ObjectType]) -> OrderedInFlight {
+        let mut busy = OrderedInFlight::new(also_ordered);
         self.in_flight.iter().for_each(|running| busy.add(&running.batch, running.arrival));
         busy
     }

@@ -14,7 +14,7 @@ use std::num::{NonZeroU64, NonZeroUsize};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-pub use rate_limit::{RateLimit, RateLimiter};
+pub use rate_limit::{Pacer, RateLimit, RateLimiter};
 use replay_common::Tally;
 use replay_model::ObjectType;
 pub use run::DEFAULT_BATCH_SIZE;
@@ -65,6 +65,8 @@ pub struct Engine {
     /// Tombstones do not count.
     pub stop_after: Option<NonZeroU64>,
     pub rate_limit: watch::Receiver<RateLimit>,
+    /// The types that the handler only stages. Each log's order is kept, and the rate limit is left to their writer.
+    pub staged_types: &'static [ObjectType],
     pub stop: CancellationToken,
     pub tally: Arc<Tally>,
 }

@@ -50,16 +50,25 @@ pub(super) enum Next {
     Nothing,
 }
 
-/// The visits and statuses in flight. Later ones wait for these, to be stored in order.
+/// The visits, the statuses and the `also_ordered` types in flight. Later ones wait for these, to be stored in order.
 #[derive(Default)]
 pub(super) struct OrderedInFlight {
+    also_ordered: &'static [ObjectType],
     logs: HashSet<(ObjectType, LeaseId)>,
     earliest_visit: Option<u64>,
 }
 
 impl OrderedInFlight {
+    pub(super) fn new(also_ordered: &'static [ObjectType]) -> Self {
+        Self { also_ordered, ..Self::default() }
+    }
+
+    fn orders(&self, object_type: ObjectType) -> bool {
+        is_ordered(object_type) || self.also_ordered.contains(&object_type)
+    }
+
     pub(super) fn add(&mut self, batch: &Batch, arrival: u64) {
-        if is_ordered(batch.object_type) {
+        if self.orders(batch.object_type) {
             self.logs.extend(batch.messages.iter().map(|message| (batch.object_type, message.lease.id)));
         }
         if batch.object_type == ObjectType::OriginVisit {
@@ -123,7 +132,7 @@ impl Queues {
         let visits = &self.queues[ObjectType::OriginVisit as usize];
         let earliest_visit = visits.waiting.front().map(|it| it.arrival).into_iter().chain(busy.earliest_visit).min();
         let may_start = |waiting: &Waiting| match waiting.message.object_type {
-            object_type if !is_ordered(object_type) => true,
+            object_type if !busy.orders(object_type) => true,
             // A status without a type takes that of its stored visit.
             ObjectType::OriginVisitStatus if earliest_visit.is_some_and(|visit| visit < waiting.arrival) => false,
             object_type => !busy.logs.contains(&(object_type, waiting.message.lease.id)),

@@ -41,6 +41,7 @@ fn rate(setting: Setting) -> Result<f64, ConfigError> {
 #[derive(Default)]
 pub struct RateLimiter {
     limit: RateLimit,
+    exempt: &'static [ObjectType],
     total_free_at: Option<Instant>,
     type_free_at: [Option<Instant>; ObjectType::ALL.len()],
 }
@@ -50,24 +51,60 @@ impl RateLimiter {
         Self { limit, ..Self::default() }
     }
 
+    pub(super) fn exempting(self, exempt: &'static [ObjectType]) -> Self {
+        Self { exempt, ..self }
+    }
+
+    fn applies_to(&self, object_type: ObjectType) -> bool {
+        !self.exempt.contains(&object_type)
+    }
+
     pub(super) fn own_rate(&self, object_type: ObjectType) -> Option<f64> {
-        self.limit.per_type[object_type as usize]
+        self.limit.per_type[object_type as usize].filter(|_| self.applies_to(object_type))
     }
 
     /// No batch of the type may start before this.
     pub fn free_at(&self, object_type: ObjectType) -> Option<Instant> {
-        self.total_free_at.max(self.type_free_at[object_type as usize])
+        self.total_free_at.max(self.type_free_at[object_type as usize]).filter(|_| self.applies_to(object_type))
     }
 
     pub(super) fn largest_batch(&self, object_type: ObjectType) -> usize {
-        let rates = [self.limit.total, self.own_rate(object_type)];
+        let rates = [self.limit.total.filter(|_| self.applies_to(object_type)), self.own_rate(object_type)];
         rates.into_iter().flatten().map(|rate| (rate * SLICE_SECONDS).ceil() as usize).min().unwrap_or(usize::MAX)
     }
 
     pub fn spend(&mut self, object_type: ObjectType, objects: usize, now: Instant) {
+        if !self.applies_to(object_type) {
+            return;
+        }
         let paid_off = |rate: f64| now + Duration::from_secs_f64(objects as f64 / rate);
         self.total_free_at = self.limit.total.map(paid_off);
         self.type_free_at[object_type as usize] = self.own_rate(object_type).map(paid_off);
+    }
+}
+
+/// The same limit, for a writer that sends one object at a time.
+pub struct Pacer {
+    limiter: RateLimiter,
+    /// How many objects of each type are paid for.
+    allowances: [usize; ObjectType::ALL.len()],
+}
+
+impl Pacer {
+    pub fn new(limit: RateLimit) -> Self {
+        Self { limiter: RateLimiter::new(limit), allowances: Default::default() }
+    }
+
+    /// How long to wait before sending the next object.
+    pub fn pause_before(&mut self, object_type: ObjectType, now: Instant) -> Duration {
+        let (allowance, mut start) = (&mut self.allowances[object_type as usize], now);
+        if *allowance == 0 {
+            start = self.limiter.free_at(object_type).map_or(now, |at| at.max(now));
+            *allowance = self.limiter.largest_batch(object_type);
+            self.limiter.spend(object_type, *allowance, start);
+        }
+        *allowance -= 1;
+        start - now
     }
 }
 
@@ -86,5 +123,19 @@ mod tests {
         limiter.spend(Origin, 1, now);
         assert_eq!(limiter.free_at(Origin), Some(now + Duration::from_millis(500)));
         assert_eq!(limiter.free_at(Revision), Some(now + Duration::from_millis(1)));
+    }
+
+    #[test]
+    fn an_exempt_type_is_left_to_a_pacer() {
+        let (limit, start) = (RateLimit { total: Some(100.0), ..RateLimit::default() }, Instant::now());
+        let mut limiter = RateLimiter::new(limit.clone()).exempting(&[Revision]);
+        limiter.spend(Revision, 1000, start);
+        assert_eq!((limiter.free_at(Origin), limiter.largest_batch(Revision)), (None, usize::MAX));
+
+        for (limit, expected) in [(limit, 10), (RateLimit::default(), 0)] {
+            let mut pacer = Pacer::new(limit);
+            let end = (0..1001).fold(start, |now, _| now + pacer.pause_before(Revision, now));
+            assert_eq!(end - start, Duration::from_secs(expected));
+        }
     }
 }

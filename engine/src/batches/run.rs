@@ -53,6 +53,10 @@ struct Revoking {
     by: Instant,
 }
 
+fn limiter_of(engine: &mut Engine) -> RateLimiter {
+    RateLimiter::new(engine.rate_limit.borrow_and_update().clone()).exempting(engine.staged_types)
+}
+
 impl<'a> Run<'a> {
     pub(super) fn new(mut engine: Engine, journal: &'a mut dyn Journal, handler: Arc<dyn Handler>) -> Self {
         let limits = BatchLimits {
@@ -60,7 +64,7 @@ impl<'a> Run<'a> {
             // Half of the budget is in flight at most, while the other half fills the next batches.
             bytes: (engine.memory_limit / 2 / engine.concurrency).min(LARGEST_BATCH_BYTES),
         };
-        let limiter = RateLimiter::new(engine.rate_limit.borrow_and_update().clone());
+        let limiter = limiter_of(&mut engine);
         Self {
             journal,
             intake: Intake::new(engine.memory_limit, engine.stop_after.map(u64::from)),
@@ -98,9 +102,7 @@ impl<'a> Run<'a> {
                 () = self.engine.stop.cancelled(), if self.stop_by.is_none() => self.begin_stop(),
                 Some((batch, outcome)) = self.in_flight.next_done() => self.on_done(&batch, outcome),
                 event = self.journal.next() => self.on_event(event),
-                Ok(()) = self.engine.rate_limit.changed() => {
-                    self.queues.limiter = RateLimiter::new(self.engine.rate_limit.borrow_and_update().clone());
-                }
+                Ok(()) = self.engine.rate_limit.changed() => self.queues.limiter = limiter_of(&mut self.engine),
                 () = sleep_until(wake_at) => {}
             }
         };
@@ -132,7 +134,7 @@ impl<'a> Run<'a> {
             if self.in_flight.count() >= self.engine.concurrency {
                 break None;
             }
-            match self.queues.next(&self.in_flight.busy(), no_more_for_now, now) {
+            match self.queues.next(&self.in_flight.busy(self.engine.staged_types), no_more_for_now, now) {
                 Next::Batch(batch, arrival) => self.in_flight.start(batch, arrival),
                 Next::NotBefore(at) => break Some(at),
                 Next::Nothing => break None,

@@ -4,6 +4,7 @@ pub(crate) mod config;
 mod feed;
 pub mod kafka;
 pub mod stream;
+mod windows;
 
 use std::fmt;
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use parking_lot::Mutex;
 use replay_common::Error;
 use replay_kafka::{Coverage, Partition};
 use replay_model::ObjectType;
+pub use windows::Windows;
 
 /// A journal hands over about this much at a time, or one larger message.
 pub(crate) const CHUNK_BYTES: usize = 512 << 10;

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -20,30 +20,58 @@ const MOST_NOTICES: usize = 16;
 
 /// Reads `types`, or all if there are none.
 pub fn open(path: &Path, types: &[ObjectType]) -> Result<Feed, Error> {
+    open_at(path, types, 0)
+}
+
+/// Goes on from a `position` that the engine committed: one past the first byte of the last item that it handled.
+/// Blocks, as a compressed file must be read up to there.
+pub fn open_at(path: &Path, types: &[ObjectType], position: i64) -> Result<Feed, Error> {
     let name = path.display().to_string();
-    let input = open_input(path).map_err(|error| {
+    let input = open_input(path, first_byte(position)).map_err(|error| {
         let remedy = "Check its path; a relative one starts at the current directory.";
         Error::setup(format!("cannot open the stream file {name}: {error}"), remedy)
     })?;
     let types = ObjectType::or_all(types).to_vec();
     let (sender, feed) = Feed::new();
-    std::thread::spawn(move || send_all(input, &name, &types, &sender));
+    std::thread::spawn(move || send_all(input, position, &name, &types, &sender));
     Ok(feed)
 }
 
-fn open_input(path: &Path) -> io::Result<Box<dyn Read + Send>> {
-    Ok(match path.extension() {
-        _ if path == Path::new("-") => Box::new(io::stdin()),
-        Some(extension) if extension == "zst" => Box::new(zstd::Decoder::new(File::open(path)?)?),
-        _ => Box::new(File::open(path)?),
-    })
+/// The last handled item is read again, as its length is not known. The engine drops it.
+fn first_byte(position: i64) -> u64 {
+    position.unsigned_abs().saturating_sub(1)
+}
+
+fn open_input(path: &Path, from: u64) -> io::Result<Box<dyn Read + Send>> {
+    if path == Path::new("-") {
+        return Ok(Box::new(io::stdin()));
+    }
+    let mut file = File::open(path)?;
+    if path.extension().is_some_and(|extension| extension == "zst") {
+        let mut decoder = zstd::Decoder::new(file)?;
+        io::copy(&mut decoder.by_ref().take(from), &mut io::sink())?;
+        return Ok(Box::new(decoder));
+    }
+    if from > 0 {
+        file.seek(SeekFrom::Start(from))?;
+    }
+    Ok(Box::new(file))
 }
 
 /// Returns early once nobody listens.
-fn send_all(input: impl Read, name: &str, types: &[ObjectType], sender: &mpsc::Sender<Event>) -> Option<()> {
+fn send_all(
+    input: impl Read,
+    position: i64,
+    name: &str,
+    types: &[ObjectType],
+    sender: &mpsc::Sender<Event>,
+) -> Option<()> {
     let lease: Arc<Lease> = Lease::new(Log::File(name.to_owned()));
-    sender.blocking_send(Event::Assigned(vec![Start { lease: lease.clone(), offset: 0, commit: false }])).ok()?;
-    let (mut reader, mut noticed) = (Reader::new(input, CHUNK_BYTES, LARGEST_MESSAGE), HashSet::new());
+    sender
+        .blocking_send(Event::Assigned(vec![Start { lease: lease.clone(), offset: position, commit: false }]))
+        .ok()?;
+    let mut reader = Reader::new(input, CHUNK_BYTES, LARGEST_MESSAGE).starting_at(first_byte(position));
+    let mut noticed = HashSet::new();
     loop {
         let mut items = Vec::new();
         let more = reader.read_some(|offset, type_name, value| {

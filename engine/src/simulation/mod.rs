@@ -59,6 +59,7 @@ async fn one_process(world: &Shared) {
         memory_limit: rng.usize(1000..12_000),
         stop_after: NonZeroU64::new(rng.u64(1..20)).filter(|_| is_rough && rng.u8(..6) == 0),
         rate_limit: watch::channel(rate_limit).1,
+        staged_types: &[],
         stop: stop.clone(),
         tally: tally.clone(),
     };

@@ -41,6 +41,12 @@ impl<R: Read> Reader<R> {
         Self { input, read_size: read_size.max(1), largest_item, buffer: Vec::new(), offset: 0 }
     }
 
+    /// For an input that was moved to this offset, where an item starts.
+    #[must_use]
+    pub fn starting_at(self, offset: u64) -> Self {
+        Self { offset, ..self }
+    }
+
     /// Reads on, and gives `each` the offset, type name and value of every item that is now whole. Returns whether
     /// there may be more. An error comes after all the items before it.
     pub fn read_some(&mut self, mut each: impl FnMut(u64, &[u8], &[u8])) -> Result<bool, StreamError> {

@@ -8,7 +8,7 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use replay_model::ObjectType;
 use replay_storage::Registry;
 
-use super::{check, completions, dump, errors, mirror, offsets, publish, replay, schemas, status, verify};
+use super::{check, completions, dump, errors, fill, mirror, offsets, publish, replay, schemas, status, verify};
 use crate::config::Source;
 use crate::jobs::JobContext;
 use crate::telemetry::{logging, sentry};
@@ -16,6 +16,7 @@ use crate::telemetry::{logging, sentry};
 const EXAMPLES: &str = "\
 Examples:
   replay -C replayer-config.yml check                Try the config and servers
+  replay -C replayer-config.yml fill --scratch DIR   Fill an empty PostgreSQL
   replay -C replayer-config.yml                      Replay until stopped
   replay -C replayer-config.yml -t directory -n 1000 Replay 1000 directories
   replay -C replayer-config.yml -o journal_client.on_eof=stop
@@ -57,6 +58,8 @@ pub(crate) struct Cli {
 pub(super) enum Command {
     /// Print the settings in effect, and try every server
     Check(check::Options),
+    /// Make the first copy of the journal in an empty PostgreSQL archive
+    Fill(fill::Options),
     /// Show the lag, members and failures of the group, or of each mirror link
     Status(status::Options),
     /// Show, export, import or move the group's offsets

@@ -5,6 +5,7 @@ mod check;
 mod completions;
 mod dump;
 mod errors;
+mod fill;
 mod json_list;
 mod links;
 mod mirror;
@@ -28,6 +29,7 @@ pub(crate) async fn run(cli: Cli, registry: Registry) -> anyhow::Result<()> {
     match cli.command {
         None => replay::run(context, cli.replay).await,
         Some(Command::Check(options)) => check::run(context, &options).await,
+        Some(Command::Fill(options)) => fill::run(context, options).await,
         Some(Command::Status(options)) => status::run(context, &options).await,
         Some(Command::Offsets(options)) => offsets::run(context, options).await,
         Some(Command::Mirror(options)) => mirror::run(context, &options).await,

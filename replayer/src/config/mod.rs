@@ -11,6 +11,7 @@ use replay_common::settings::{ConfigError, FromSetting, Node, Section, Setting};
 use replay_engine::journal::JournalConfig;
 use replay_mirror::MirrorConfig;
 use replay_model::ObjectType;
+use replay_storage::fill::FillTarget;
 use replay_storage::{Pipeline, Registry};
 pub(crate) use replayer::ReplayerConfig;
 pub(crate) use source::Source;
@@ -26,6 +27,11 @@ impl Config {
         let mut storage = Pipeline::read(self.section("storage")?, &self.registry)?;
         storage.read_replayer_keys(&mut self.top_level("replayer")?.section("replayer")?)?;
         Ok(storage)
+    }
+
+    /// `None` also if `storage` is absent or wrong.
+    pub(crate) fn fill_target(&self) -> Option<Arc<dyn FillTarget>> {
+        self.storage().ok()?.fill_target()
     }
 
     /// `types`, unless empty, replace the file's.

@@ -4,6 +4,7 @@ pub(crate) mod check;
 mod context;
 pub(crate) mod dump;
 pub(crate) mod errors;
+pub(crate) mod fill;
 mod journal_group;
 mod loss_check;
 pub(crate) mod mirror;

@@ -71,6 +71,7 @@ pub(crate) async fn run(
         memory_limit: replayer.memory_limit,
         stop_after: stop_after.or(journal_config.stop_after_objects),
         rate_limit: reloaded_rate_limit(context, replayer.rate_limit.clone())?,
+        staged_types: &[],
         stop: stop.clone(),
         tally: tally.clone(),
     };
@@ -115,7 +116,10 @@ pub(crate) async fn run(
     Ok(Some(Outcome { summary, stdout_is_taken: storage_config.takes_standard_output(), ending }))
 }
 
-fn reloaded_rate_limit(context: &JobContext, first: RateLimit) -> std::io::Result<watch::Receiver<RateLimit>> {
+pub(super) fn reloaded_rate_limit(
+    context: &JobContext,
+    first: RateLimit,
+) -> std::io::Result<watch::Receiver<RateLimit>> {
     let (sender, receiver) = watch::channel(first);
     let source = context.source.clone();
     signals::on_hangup(move || {
@@ -135,7 +139,7 @@ async fn check_storage(storage: &dyn Storage, config: &Pipeline, check: StartChe
     storage.check(access).await
 }
 
-async fn reporter(replayer: &ReplayerConfig) -> Result<Option<Arc<dyn Reporter>>, Error> {
+pub(super) async fn reporter(replayer: &ReplayerConfig) -> Result<Option<Arc<dyn Reporter>>, Error> {
     let Some(config) = &replayer.error_reporter else {
         tracing::warn!("there is no `replayer.error_reporter`, so this log is the only record of failures");
         return Ok(None);

@@ -71,6 +71,7 @@ impl Runner {
             memory_limit: self.memory_limit,
             stop_after: None,
             rate_limit,
+            staged_types: &[],
             stop: CancellationToken::new(),
             tally: self.tally.clone(),
         };

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
-use replay_common::{Counts, Tally, text};
+use replay_common::{Counts, Headline, Tally, text};
 use tokio::time::{Instant, sleep};
 
 const LINE_INTERVAL: Duration = Duration::from_secs(10);
@@ -43,7 +43,10 @@ pub(super) async fn show(tally: Arc<Tally>) {
             (counts.handled() - earlier.handled()) as f64 / (now - *then).as_secs_f64()
         };
         if on_terminal {
-            margin.tick();
+            match tally.headline() {
+                Some(headline) => draw_headline(&margin, headline),
+                None => margin.tick(),
+            }
             for (name, counts) in &rows {
                 let place = 1 + bars.range(..name.clone()).count();
                 let bar = bars.entry(name.clone()).or_insert_with(|| BARS.insert(place, new_bar(name)));
@@ -55,6 +58,13 @@ pub(super) async fn show(tally: Arc<Tally>) {
         }
         history.push_back((now, rows));
     }
+}
+
+fn draw_headline(margin: &ProgressBar, Headline { text, done }: Headline) {
+    margin.set_style(style(" \n{bar:22.cyan/blue} {wide_msg}"));
+    margin.set_length(1000);
+    margin.set_position((1000.0 * done) as u64);
+    margin.set_message(text);
 }
 
 fn new_bar(name: &str) -> ProgressBar {
@@ -82,8 +92,12 @@ fn draw(bar: &ProgressBar, counts: &Counts, rate: f64) {
 fn line(tally: &Tally, total: &Counts, rate: f64) -> String {
     let (done, failed) = (text::count(total.done), text::count(total.failed));
     let mut parts = vec![format!("{done} {} ({}/s), {failed} failed", tally.words.done, text::count(rate as u64))];
-    parts.extend(total.lag.map(|lag| format!("lag {}", text::count(lag))));
-    parts.extend(total.lag.and_then(|lag| text::time_left(lag, rate)).map(|left| format!("{left} left")));
+    if let Some(headline) = tally.headline() {
+        parts.push(headline.text);
+    } else if let Some(lag) = total.lag {
+        parts.push(format!("lag {}", text::count(lag)));
+        parts.extend(text::time_left(lag, rate).map(|left| format!("{left} left")));
+    }
     parts.extend(tally.outages.ongoing().into_iter().map(|server| format!("waiting for {server}")));
     parts.join(", ")
 }

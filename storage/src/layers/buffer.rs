@@ -75,6 +75,10 @@ impl LayerFactory for Config {
         Ok(Arc::new(Buffer { inner, limits: self.limits.clone() }))
     }
 
+    fn suits_fill(&self) -> bool {
+        true
+    }
+
     fn describe(&self) -> String {
         let changed = self.limits.iter().filter(|limit| !limit.is_default);
         let changed: Vec<String> = changed.map(|limit| format!("{}={}", limit.name, limit.most)).collect();

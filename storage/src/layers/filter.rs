@@ -19,6 +19,10 @@ impl LayerFactory for Config {
     fn wrap(&self, inner: Arc<dyn Storage>) -> Result<Arc<dyn Storage>, Error> {
         Ok(Arc::new(Filter(inner)))
     }
+
+    fn suits_fill(&self) -> bool {
+        true
+    }
 }
 
 pub(super) struct Filter(pub(super) Arc<dyn Storage>);

@@ -29,4 +29,8 @@ impl<const HAS_DATABASE: bool> LayerFactory for Inert<HAS_DATABASE> {
     fn wrap(&self, inner: Arc<dyn Storage>) -> Result<Arc<dyn Storage>, Error> {
         Ok(inner)
     }
+
+    fn suits_fill(&self) -> bool {
+        true
+    }
 }

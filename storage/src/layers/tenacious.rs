@@ -30,6 +30,10 @@ impl LayerFactory for Config {
         Ok(inner)
     }
 
+    fn suits_fill(&self) -> bool {
+        true
+    }
+
     fn tenacity(&self) -> Option<Tenacity> {
         Some(self.0)
     }

@@ -22,6 +22,10 @@ impl LayerFactory for Config {
     fn wrap(&self, inner: Arc<dyn Storage>) -> Result<Arc<dyn Storage>, Error> {
         Ok(Arc::new(Validate(inner)))
     }
+
+    fn suits_fill(&self) -> bool {
+        true
+    }
 }
 
 pub(super) struct Validate(pub(super) Arc<dyn Storage>);

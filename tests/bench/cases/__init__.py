@@ -7,6 +7,7 @@ from ..results import Row
 from .backlog import backlog
 from .contention import contention
 from .distance import distance
+from .fill import fill
 from .following import following
 from .growth import growth
 from .huge_directory import huge_directory
@@ -19,6 +20,7 @@ from .verifying import verifying
 CASES: dict[str, Callable[[Lab], Iterable[Row]]] = {
     "throughput": throughput,
     "growth": growth,
+    "fill": fill,
     "second-pass": second_pass,
     "verifying": verifying,
     "loss-check": loss_check,

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from swh.model.model import Origin
 
 from ..messages import Message
+from .archive import archive_shaped
 from .project import Project, provenance
 from .tree import directory
 
-__all__ = ["directory", "generate", "origins"]
+__all__ = ["archive_shaped", "directory", "generate", "origins"]
 
 
 def generate(count: int, seed: int = 0) -> Iterator[Message]:

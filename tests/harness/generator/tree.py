@@ -14,21 +14,21 @@ def git_id(kind: bytes, body: bytes) -> bytes:
     return hashlib.sha1(b"%s %d\0%s" % (kind, len(body), body)).digest()
 
 
-def _entry(name: bytes, perms: int, target: bytes) -> Fields:
+def entry(name: bytes, perms: int, target: bytes) -> Fields:
     return {"name": name, "type": ENTRY_TYPES.get(perms, "file"), "target": target, "perms": perms}
 
 
-def _directory_fields(entries: Iterable[Fields]) -> Fields:
-    ordered = sorted(entries, key=lambda entry: entry["name"] + b"/" * (entry["perms"] == FOLDER))
-    body = b"".join([b"%o %s\0%s" % (entry["perms"], entry["name"], entry["target"]) for entry in ordered])
+def directory_fields(entries: Iterable[Fields]) -> Fields:
+    ordered = sorted(entries, key=lambda it: it["name"] + b"/" * (it["perms"] == FOLDER))
+    body = b"".join([b"%o %s\0%s" % (it["perms"], it["name"], it["target"]) for it in ordered])
     return {"entries": ordered, "id": git_id(b"tree", body)}
 
 
 def directory(size: int, variant: int = 0) -> Message:
     """A directory of `size` files. Variants differ in one entry, so they compress very well together."""
     targets = (hashlib.sha1(b"%d %d" % (n, 0 if n else variant)).digest() for n in range(size))
-    entries = (_entry(b"file-%07d" % n, FILE, target) for n, target in enumerate(targets))
-    return Message.from_fields("directory", _directory_fields(entries))
+    entries = (entry(b"file-%07d" % n, FILE, target) for n, target in enumerate(targets))
+    return Message.from_fields("directory", directory_fields(entries))
 
 
 class Folder:
@@ -41,7 +41,7 @@ class Folder:
         self._changed_children: dict[bytes, Self] = {}
 
     def put(self, name: bytes, perms: int, target: bytes) -> None:
-        self._entries[name] = _entry(name, perms, target)
+        self._entries[name] = entry(name, perms, target)
         folder = self
         while folder._parent:
             folder._parent._changed_children[folder._name] = folder
@@ -51,8 +51,8 @@ class Folder:
         """The directories that changed, deepest first. Afterwards `id` is this folder's."""
         for name, child in self._changed_children.items():
             yield from child.commit()
-            self._entries[name] = _entry(name, FOLDER, child.id)
+            self._entries[name] = entry(name, FOLDER, child.id)
         self._changed_children.clear()
-        fields = _directory_fields(self._entries.values())
+        fields = directory_fields(self._entries.values())
         self.id = fields["id"]
         yield Message.from_fields("directory", fields)

@@ -51,6 +51,11 @@ impl Database {
         Ok(Self { conninfo, min_connections, max_connections })
     }
 
+    /// The same database, for a pool of another size.
+    pub(crate) fn with_connections(&self, max_connections: usize) -> Self {
+        Self { conninfo: self.conninfo.clone(), min_connections: 0, max_connections }
+    }
+
     /// How to create one of swh.storage's schemas here.
     pub(crate) fn creation_commands(&self, module: &str, init_options: &str) -> String {
         let db = self.conninfo.to_string().replace('\'', r"'\''");

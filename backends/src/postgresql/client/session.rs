@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use deadpool::managed::Object;
 use futures::future::{BoxFuture, join, ready};
-use futures::{FutureExt, SinkExt, poll};
+use futures::{FutureExt, SinkExt, Stream, TryStreamExt, poll};
 use replay_common::{Error, ErrorKind};
+use tokio_postgres::binary_copy::{BinaryCopyOutRow, BinaryCopyOutStream};
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, CopyInSink};
 
@@ -46,13 +47,15 @@ pub(crate) struct Session<'a> {
     connection: Object<Connector>,
     /// False from the start of a transaction until the server is known to have ended it.
     idle: bool,
+    /// Whether [`Self::run`] has left a transaction open.
+    is_open: bool,
     settings: &'a [(String, String)],
     create_schema: &'a str,
 }
 
 impl<'a> Session<'a> {
     pub(super) fn new(connection: Object<Connector>, settings: &'a [(String, String)], create_schema: &'a str) -> Self {
-        Self { connection, idle: true, settings, create_schema }
+        Self { connection, idle: true, is_open: false, settings, create_schema }
     }
 
     pub(crate) fn use_settings(&mut self, settings: &'a [(String, String)]) {
@@ -80,15 +83,36 @@ impl<'a> Session<'a> {
     /// Runs and commits the statements. That takes one round trip, or two for each `COPY`, and one more if a
     /// statement must be prepared first.
     pub(crate) async fn transaction(&mut self, statements: Vec<Statement>) -> Result<Vec<Answer>, Failure> {
+        self.send(statements, true).await
+    }
+
+    /// Runs the statement, and leaves the transaction open for more. The next [`Self::transaction`] commits them all.
+    /// After a failure they are all undone.
+    pub(crate) async fn run(&mut self, statement: Statement) -> Result<Answer, Failure> {
+        Ok(self.send(vec![statement], false).await?.pop().unwrap_or_default())
+    }
+
+    /// The rows of a `COPY ... TO STDOUT (FORMAT binary)` in the open transaction. Each column reads as its bytes.
+    pub(crate) async fn copy_out(
+        &mut self,
+        sql: &str,
+        columns: usize,
+    ) -> Result<impl Stream<Item = Result<BinaryCopyOutRow, Failure>>, Failure> {
+        let failed = |error| Failure::new(Phase::Running, &error, self.server(), self.create_schema);
+        let data = self.connection.link.client.copy_out(sql).await.map_err(failed)?;
+        Ok(BinaryCopyOutStream::new(data, &vec![Type::BYTEA; columns]).map_err(failed))
+    }
+
+    async fn send(&mut self, statements: Vec<Statement>, commits: bool) -> Result<Vec<Answer>, Failure> {
         self.idle = false;
-        let mut has_ended = false;
-        let (phase, error) = match run(&mut self.connection, self.settings, statements, &mut has_ended).await {
+        let (mut has_ended, bounds) = (false, Bounds { begins: !std::mem::take(&mut self.is_open), commits });
+        let (phase, error) = match run(&mut self.connection, self.settings, statements, bounds, &mut has_ended).await {
             Ok(_) if self.connection.link.skipped_standbys.load(Ordering::SeqCst) => {
                 let message = "a commit was cancelled while it waited for a synchronous standby";
                 return Err(Error::new(ErrorKind::Outage, message).context(self.server()).into());
             }
             Ok(answers) => {
-                self.idle = true;
+                (self.idle, self.is_open) = (commits, !commits);
                 return Ok(answers);
             }
             Err(fault) => fault,
@@ -117,21 +141,30 @@ impl Drop for Session<'_> {
     }
 }
 
+/// Which ends of a transaction go with some of its statements.
+struct Bounds {
+    begins: bool,
+    commits: bool,
+}
+
 /// `has_ended` is set once `COMMIT` is sent. Nothing may follow that, as a pooler then hands the server to another client.
 async fn run(
     connection: &mut Connection,
     settings: &[(String, String)],
     statements: Vec<Statement>,
+    Bounds { begins, commits }: Bounds,
     has_ended: &mut bool,
 ) -> Result<Vec<Answer>, Fault> {
     let client = &connection.link.client;
     let mut in_flight = InFlight::default();
-    let (sent, is_near) = (Instant::now(), &connection.server.is_near);
-    let begin = command(client, BEGIN).inspect(move |_| {
-        is_near.fetch_or(sent.elapsed() < NEAR, Ordering::Relaxed);
-    });
-    in_flight.send(Phase::Beginning, begin.boxed()).await?;
-    if !settings.is_empty() {
+    if begins {
+        let (sent, is_near) = (Instant::now(), &connection.server.is_near);
+        let begin = command(client, BEGIN).inspect(move |_| {
+            is_near.fetch_or(sent.elapsed() < NEAR, Ordering::Relaxed);
+        });
+        in_flight.send(Phase::Beginning, begin.boxed()).await?;
+    }
+    if begins && !settings.is_empty() {
         let (names, values): (Vec<_>, Vec<_>) = settings.iter().cloned().unzip();
         let parameters: Vec<Parameter> =
             vec![(Box::new(names), Type::TEXT_ARRAY), (Box::new(values), Type::TEXT_ARRAY)];
@@ -149,6 +182,7 @@ async fn run(
                 query_prepared(client, connection.prepared[&sql].clone(), parameters).boxed()
             }
             Input::Parameters(parameters) => query(client, sql, parameters).boxed(),
+            Input::Script => async move { client.batch_execute(&sql).await.map(|()| Answer::default()) }.boxed(),
             Input::Copy(data) => {
                 let prepared = match connection.prepared.get(&sql) {
                     Some(prepared) => {
@@ -170,8 +204,10 @@ async fn run(
         };
         in_flight.send(Phase::Running, step).await?;
     }
-    in_flight.send(Phase::Running, command(client, "COMMIT")).await?;
-    *has_ended = true;
+    if commits {
+        in_flight.send(Phase::Running, command(client, "COMMIT")).await?;
+        *has_ended = true;
+    }
     in_flight.receive().await?;
     in_flight.answers.truncate(count);
     Ok(in_flight.answers)

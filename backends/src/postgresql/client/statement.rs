@@ -16,6 +16,7 @@ pub(crate) struct Statement {
 pub(super) enum Input {
     Parameters(Vec<Parameter>),
     Copy(Bytes),
+    Script,
 }
 
 impl Statement {
@@ -26,6 +27,11 @@ impl Statement {
     /// A `COPY ... FROM STDIN`, with its data.
     pub(crate) fn copy(sql: String, data: Vec<u8>) -> Self {
         Self { sql, input: Input::Copy(data.into()), keeps_plan: true }
+    }
+
+    /// Any number of statements, without parameters or an answer.
+    pub(crate) fn script(sql: impl Into<String>) -> Self {
+        Self { sql: sql.into(), input: Input::Script, keeps_plan: false }
     }
 
     /// Prepares it once for each direct connection. For a frequent statement whose plan no table's size affects.
@@ -49,6 +55,10 @@ impl Statement {
 pub(crate) struct Answer(pub(super) Option<Row>);
 
 impl Answer {
+    pub(crate) fn has_row(&self) -> bool {
+        self.0.is_some()
+    }
+
     pub(crate) fn column<T: FromSqlOwned>(&self, index: usize) -> Result<T, Error> {
         let row = self.0.as_ref().ok_or_else(|| Error::new(ErrorKind::Suspect, "PostgreSQL returned no row"))?;
         row.try_get(index).map_err(|error| Error::from_source(ErrorKind::Suspect, &error))

@@ -1,11 +1,11 @@
 use replay_model::{Content, SkippedContent};
 
-use super::{Failure, RowWriter, Rows, Table, visits};
+use super::{Failure, RowWriter, Rows, Table, columns, visits};
 
 pub(super) async fn add(writer: &mut RowWriter<'_>, contents: &[&Content]) -> Result<(), Failure> {
     let mut rows = Rows::default();
-    for Content { sha1, sha1_git, sha256, blake2s256, length, status, ctime, .. } in contents {
-        rows.push(Table::Content, &[sha256, sha1, sha1_git, blake2s256, length, &status.name(), ctime]);
+    for content in contents {
+        columns::content(&mut rows, content);
     }
     writer.store(&rows).await
 }

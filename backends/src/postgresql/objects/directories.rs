@@ -1,37 +1,23 @@
-use replay_model::{Directory, EntryType};
+use replay_model::Directory;
 
-use super::{Failure, RowWriter, Rows, Table};
-use crate::postgresql::limits::permissions;
-use crate::postgresql::wire::Ids;
-
-/// In the order of the columns of `directory`.
-const ENTRY_TABLES: [Table; 3] = [Table::DirEntry, Table::FileEntry, Table::RevEntry];
+use super::{Failure, RowWriter, Rows, columns};
 
 pub(super) async fn add(writer: &mut RowWriter<'_>, directories: &[&Directory]) -> Result<(), Failure> {
     let mut entries = Rows::default();
     let mut places = Vec::with_capacity(directories.iter().map(|directory| directory.entries.len()).sum());
     for entry in directories.iter().flat_map(|directory| directory.entries.iter()) {
-        let column = match entry.entry_type {
-            EntryType::Dir => 0,
-            EntryType::File => 1,
-            EntryType::Rev => 2,
-        };
-        places.push((
-            column,
-            entries.push(ENTRY_TABLES[column], &[&entry.target, &entry.name, &permissions(&entry.perms)]),
-        ));
+        places.push((columns::list_of(&entry), columns::entry(&mut entries, &entry)));
     }
     let ids = writer.ids(&entries).await?;
     drop(entries);
 
     let mut rows = Rows::default();
     let mut places = places.into_iter();
-    let mut columns: [Vec<i64>; 3] = Default::default();
+    let mut lists: [Vec<i64>; 3] = Default::default();
     for directory in directories {
-        columns.iter_mut().for_each(Vec::clear);
-        places.by_ref().take(directory.entries.len()).for_each(|(column, place)| columns[column].push(ids[place]));
-        let [dirs, files, revs] = columns.each_ref().map(|ids| Ids(ids));
-        rows.push(Table::Directory, &[&directory.id, &dirs, &files, &revs, &directory.raw_manifest]);
+        lists.iter_mut().for_each(Vec::clear);
+        places.by_ref().take(directory.entries.len()).for_each(|(list, place)| lists[list].push(ids[place]));
+        columns::directory(&mut rows, directory, &lists);
     }
     writer.store(&rows).await
 }

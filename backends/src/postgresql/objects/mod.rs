@@ -14,6 +14,7 @@ use replay_model::{ExtId, Object, ObjectType, Reference};
 pub(super) use visits::visit_types;
 
 use super::client::Failure;
+use super::columns;
 use super::rows::Rows;
 use super::sql::{self, Absent};
 use super::tables::Table;

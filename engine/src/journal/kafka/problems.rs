@@ -55,7 +55,7 @@ impl PartitionProblems {
         self.update(|state| state.truncations += 1);
     }
 
-    pub(crate) fn set_noted(&self, notes: impl Iterator<Item = Note>) {
+    pub fn set_noted(&self, notes: impl Iterator<Item = Note>) {
         let sums =
             notes.fold((0, 0), |(missed, truncations), note| (missed + note.missed, truncations + note.truncations));
         self.update(|state| (state.noted_missed, state.noted_truncations) = sums);

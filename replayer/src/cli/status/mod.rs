@@ -9,10 +9,11 @@ use std::time::{Duration, Instant};
 use clap::Args;
 use console::Term;
 use replay_common::{Error, ErrorKind};
+use replay_engine::journal::JournalSource;
 
 use super::links::LinkChoice;
 use crate::jobs::JobContext;
-use crate::jobs::status::{Gatherer, History, Links};
+use crate::jobs::status::{FillReport, Gatherer, History, Links};
 use crate::signals;
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(2);
@@ -38,6 +39,18 @@ pub(super) async fn run(context: &JobContext, options: &Options) -> anyhow::Resu
         return show(options, async |width| {
             let reports = links.gather().await?;
             Ok(if options.json { links::as_json(&reports) } else { links::render(&reports, width) })
+        })
+        .await;
+    }
+    // A file has no group, so its fill is all that there is to show.
+    if matches!(config.journal(&context.types)?.source, JournalSource::Stream(_))
+        && let Some(target) = config.fill_target()
+        && matches!(FillReport::of(&*target).await, Ok(Some(_)))
+    {
+        return show(options, async |_| {
+            let fill = FillReport::of(&*target).await?;
+            let line = || fill.as_ref().map_or("Fill: ended".to_owned(), FillReport::line);
+            Ok(if options.json { serde_json::json!({"fill": fill}).to_string() } else { line() })
         })
         .await;
     }

@@ -49,6 +49,12 @@ pub(super) fn render(report: &Report, heading: &str, width: usize) -> String {
     if unavailable.len() > MOST_UNAVAILABLE {
         lines.push(format!("Unavailable: {} more, which --json lists", unavailable.len() - MOST_UNAVAILABLE));
     }
+    lines.extend(
+        report
+            .fill
+            .as_ref()
+            .map(|fill| textwrap::fill(&fill.line(), textwrap::Options::new(width).subsequent_indent("  "))),
+    );
     lines.push(members(report.members.as_deref(), width));
     lines.extend(report.failures.as_ref().map(|it| failures(it, width)));
     lines.extend(report.storage.as_ref().map(|it| {

@@ -59,7 +59,7 @@ pub(super) fn check_is_stopped(group: &Group, dry_run: bool) -> Result<(), Error
     Ok(())
 }
 
-pub(super) fn commit(group: Group, commits: Commits) -> Result<(), Error> {
+pub(in crate::jobs) fn commit(group: Group, commits: Commits) -> Result<(), Error> {
     let (sender, outcome) = mpsc::channel();
     std::thread::spawn(move || sender.send(group.commit(&commits)));
     outcome.recv_timeout(COMMIT_DEADLINE).unwrap_or_else(|_| {

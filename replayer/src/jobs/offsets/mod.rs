@@ -11,6 +11,7 @@ mod reset;
 
 pub(crate) use backup::{export, import, save};
 pub(crate) use change::Change;
+pub(super) use change::commit;
 pub(crate) use from_storm::from_storm;
 pub(crate) use losses::{Loss, Losses};
 pub(crate) use reset::{Place, reset, reset_to_storage};

@@ -6,8 +6,10 @@ use futures::future::OptionFuture;
 use parking_lot::Mutex;
 use replay_engine::journal::kafka::{GrowingSubscription, Subscription};
 use replay_kafka::Cluster;
+use replay_storage::fill::FillTarget;
 
 use super::failures::FailureCounter;
+use super::fill::FillReport;
 use super::report::Report;
 use super::storage::StorageChecker;
 use crate::config::Config;
@@ -18,6 +20,7 @@ pub(crate) struct Gatherer {
     kafka: Arc<(JournalGroup, Mutex<GrowingSubscription>)>,
     failures: Option<FailureCounter>,
     storage: Arc<Mutex<Option<StorageChecker>>>,
+    fill: Option<Arc<dyn FillTarget>>,
 }
 
 impl Gatherer {
@@ -31,6 +34,7 @@ impl Gatherer {
             kafka: Arc::new(kafka),
             failures: replayer.error_reporter.clone().map(counter),
             storage: Arc::new(Mutex::new(storage)),
+            fill: config.fill_target(),
         })
     }
 
@@ -42,8 +46,16 @@ impl Gatherer {
             Ok(Report { storage, ..ask_kafka(&kafka.0, &subscription)? })
         });
         let failures = OptionFuture::from(self.failures.as_mut().map(FailureCounter::count));
-        let (report, failures) = tokio::join!(report, failures);
-        Ok(Report { failures, ..report? })
+        let fill = OptionFuture::from(self.fill.as_deref().map(FillReport::of));
+        let (report, failures, fill) = tokio::join!(report, failures, fill);
+        let report = report?;
+        let fill = fill.transpose().unwrap_or_else(|error| {
+            if report.storage.as_ref().is_none_or(|storage| storage.error.is_none()) {
+                tracing::warn!("cannot tell whether a fill is under way: {error}");
+            }
+            None
+        });
+        Ok(Report { failures, fill: fill.flatten(), ..report })
     }
 }
 

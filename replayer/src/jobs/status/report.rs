@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use replay_kafka::{GroupMember, GroupState, Position, StartAt, Unavailable};
 use serde::Serialize;
 
+use super::fill::FillReport;
 use super::storage::StorageReport;
 
 /// Rates are averages over about this long.
@@ -25,6 +26,8 @@ pub(crate) struct Report {
     pub failures: Option<Failures>,
     /// `None` without a `storage` that keeps what it is given.
     pub storage: Option<StorageReport>,
+    /// `None` unless the storage says that a fill has not ended.
+    pub fill: Option<FillReport>,
 }
 
 /// Sums over partitions.
@@ -79,7 +82,16 @@ impl Report {
             rows.entry(row.to_owned()).or_default().add(position, start_at);
         }
         let unavailable_partitions = Unavailable::default();
-        Self { group: group.to_owned(), total, rows, unavailable_partitions, members, failures: None, storage: None }
+        Self {
+            group: group.to_owned(),
+            total,
+            rows,
+            unavailable_partitions,
+            members,
+            failures: None,
+            storage: None,
+            fill: None,
+        }
     }
 
     /// Adds what positions do not show: the partitions without one, and the losses that workers have moved past.

@@ -7,8 +7,8 @@ mod reader;
 mod tombstones;
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
@@ -28,6 +28,8 @@ pub enum Reading {
     Whole,
     /// Passes the same messages on, ready for [`JournalScan::is_withdrawn`].
     MarkingWithdrawn,
+    /// Passes every message on, as a worker's journal does.
+    Everything,
 }
 
 /// What to do about a partition that has no leader.
@@ -50,7 +52,7 @@ pub struct JournalScan {
     tombstones: Mutex<Tombstones>,
     /// The messages passed on that a tombstone withdraws, until [`Self::is_withdrawn`] asks for them.
     withdrawn: Mutex<HashSet<(LeaseId, i64)>>,
-    expired: AtomicU64,
+    expired: Mutex<Vec<(Partition, Range<i64>)>>,
 }
 
 impl JournalScan {
@@ -122,9 +124,14 @@ impl JournalScan {
         feed
     }
 
-    /// How many offsets left the log before a [`Reading::MarkingWithdrawn`] came to them.
+    /// The offsets that left their log before a [`Reading::MarkingWithdrawn`] or [`Reading::Everything`] came to them.
+    pub fn expired_spans(&self) -> Vec<(Partition, Range<i64>)> {
+        self.expired.lock().clone()
+    }
+
+    /// How many those are.
     pub fn expired(&self) -> u64 {
-        self.expired.load(Ordering::Relaxed)
+        self.expired.lock().iter().map(|(_, span)| span.end.abs_diff(span.start)).sum()
     }
 
     /// Whether a later tombstone withdrew it. Ask exactly once for each message of a [`Reading::MarkingWithdrawn`].

@@ -5,7 +5,6 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -128,6 +127,9 @@ impl Reader<'_> {
         let place = || MessagePosition { partition: &cursor.partition, offset, time: polled.timestamp().to_millis() };
         match (polled.payload(), self.reading) {
             (None, Reading::MarkingWithdrawn) | (Some(_), Reading::Tombstones) => {}
+            (None, Reading::Everything) => {
+                self.chunk.push(Item::Message(Message { lease: lease.clone(), offset, object_type, value: None }));
+            }
             (None, _) => self.scan.tombstones.lock().note(object_type, polled.key(), &place()),
             (Some(value), reading) => {
                 let value = Bytes::copy_from_slice(value);
@@ -201,10 +203,8 @@ impl Reader<'_> {
             let Some(Cursor { left, .. }) = cursors.get_mut(&partition.index) else { continue };
             if left.start < start {
                 tracing::warn!("{partition}: the messages before offset {start} were deleted before we read them");
-                if self.reading == Reading::MarkingWithdrawn {
-                    self.scan
-                        .expired
-                        .fetch_add((start.min(left.end) - left.start).max(0).cast_unsigned(), Ordering::Relaxed);
+                if matches!(self.reading, Reading::MarkingWithdrawn | Reading::Everything) && !left.is_empty() {
+                    self.scan.expired.lock().push((partition, left.start..start.min(left.end)));
                 }
                 left.start = start;
             }

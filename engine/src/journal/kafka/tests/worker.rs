@@ -85,6 +85,7 @@ impl Worker {
             memory_limit,
             stop_after: None,
             rate_limit,
+            staged_types: &[],
             stop: stop.clone(),
             tally,
         };

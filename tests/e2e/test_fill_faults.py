@@ -1,0 +1,205 @@
+"""Whatever befalls a fill, the same command goes on, and the archive is as after a replay."""
+
+import json
+import random
+import shutil
+import signal
+import time
+
+import pytest
+from confluent_kafka import TopicPartition
+
+from harness.clusters import PostgresqlPair
+from harness.filling import SHOW_PHASES, assert_same_rows, freeze_once_begun, locked, phases, schema
+from harness.generator import archive_shaped, generate
+from harness.messages import of_type
+from harness.process import Process
+from harness.storages import Postgresql
+from harness.streams import write_stream
+from harness.waiting import wait_until
+from harness.workers import replay_binary
+
+MESSAGES = [*generate(500), *archive_shaped(1500)]
+FILL = ("fill", "--scratch", "scratch", "--memory", "1MB", "--window", "100kB", *SHOW_PHASES)
+# What holds a fill in each of its last phases.
+LOCKS = {
+    "indexing": ("revision", "ROW EXCLUSIVE"),
+    "analysing": ("origin", "SHARE UPDATE EXCLUSIVE"),
+    "committing": ("replay_fill.progress", "ACCESS SHARE"),
+}
+
+
+@pytest.fixture
+def replayed(own, servers, job, replay):
+    database = own(Postgresql(servers))
+    replay.run(job(database.config(), MESSAGES))
+    return database
+
+
+def wait_for_phase(fill, phase, times=1):
+    def is_there():
+        assert fill.running, fill.output
+        return phases(fill).count(phase) >= times
+
+    wait_until(is_there, f"the phase {phase}", interval=0.002)
+
+
+def kill_after_a_window(replay, config, windows=1):
+    fill = replay.start(config, *FILL)
+    wait_for_phase(fill, "reading", 1 + windows)
+    fill.kill()
+    return fill
+
+
+@pytest.mark.parametrize(("source", "seed"), [("kafka", 1), ("journal.msgpack", 2), ("journal.zst", 3)])
+def test_it_is_killed_in_every_phase(source, seed, journal, postgresql, replayed, replay, tmp_path):
+    chance, before = random.Random(seed), schema(postgresql)
+    if source == "kafka":
+        journal.partitions = 2
+        journal.publish(MESSAGES * 2)
+        client = journal.client()
+    else:
+        client = {"cls": "stream", "path": str(write_stream(tmp_path / source, MESSAGES * 2))}
+    config = {"storage": postgresql.config(), "journal_client": client | {"privileged": True}}
+
+    def kill_in(phase):
+        """Says whether it was still in that phase."""
+        if phase == "rebuilding":
+            shutil.rmtree(tmp_path / "scratch", ignore_errors=True)
+        fill = replay.start(config, *FILL)
+        wait_for_phase(fill, phase)
+        time.sleep(chance.choice([0, 0, 0.002, 0.01]))
+        fill.kill()
+        assert phase == "committing" or journal.committed() == {}
+        return phases(fill)[-1] == phase
+
+    while not postgresql.count("revision") and not postgresql.count("content"):
+        kill_after_a_window(replay, config)
+    loading = ["rebuilding", "reading", "deduplicating", "writing"] * 2
+    for phase in chance.sample(loading, len(loading)):
+        assert any(kill_in(phase) for _ in range(10)), phase
+    for phase, lock in LOCKS.items():
+        with locked(postgresql, *lock):
+            assert kill_in(phase)
+    assert "Run the fill again" in replay.run(config, "fill", "--abort", "--yes", expect=1).stderr
+
+    assert "0 objects stored" in replay.run(config, *FILL).stdout
+    assert schema(postgresql) == before
+    assert_same_rows(postgresql, replayed)
+    assert journal.committed() == journal.ends()
+
+
+def test_a_kill_loses_one_window_or_one_index(job, postgresql, replay):
+    config, built = job(postgresql.config(), MESSAGES), "SELECT 'content_multi_pkey'::regclass::oid"
+    first = kill_after_a_window(replay, config, windows=5)
+    stored = sum(map(postgresql.count, ("content", "directory", "revision", "release")))
+    with locked(postgresql, *LOCKS["indexing"]):
+        second = replay.start(config, *FILL)
+        waiting = "SELECT FROM pg_locks WHERE NOT granted AND relation = 'revision'::regclass"
+        second.wait_until(lambda: postgresql.query(waiting), "the index of revisions")
+        second.kill()
+        index = postgresql.query(built)
+    replay.run(config, *FILL)
+
+    assert stored and postgresql.query(built) == index
+    assert "rebuilding" not in phases(second)
+    windows = sum(len(message.value) + 32 for message in MESSAGES) / 100_000
+    assert phases(first).count("writing") + phases(second).count("writing") <= windows + 2
+
+
+@pytest.mark.parametrize("damage", ["flipped", "cut"])
+def test_a_damaged_dictionary_is_rebuilt(damage, job, postgresql, replayed, replay, tmp_path):
+    config = job(postgresql.config(), MESSAGES * 2)
+    kill_after_a_window(replay, config, windows=4)
+    for file in tmp_path.glob("scratch/*/entries-*"):
+        data = file.read_bytes()
+        file.write_bytes(data[:-1] + bytes([data[-1] ^ 1]) * (damage == "flipped"))
+
+    assert "lacks the dictionary of entries" in replay.run(config, *FILL).stderr
+    assert_same_rows(postgresql, replayed)
+
+
+@pytest.mark.parametrize("kind", [Postgresql, PostgresqlPair])
+def test_it_outlives_crashes_of_the_server(kind, own, private_servers, job, replayed, replay):
+    """The pair is behind PgBouncer, and fails over."""
+    database = own(kind(private_servers, references=False))
+    before = schema(database)
+    fill = replay.start(job(database.config(), MESSAGES), *FILL)
+    for phase in ("writing", "reading", "indexing"):
+        wait_for_phase(fill, phase, 1 if phase == "indexing" else phases(fill).count(phase) + 2)
+        fill.signal(signal.SIGSTOP)
+        if kind is Postgresql:
+            private_servers.kill("postgres")
+            fill.signal(signal.SIGCONT)
+            private_servers.up("postgres")
+        elif phase != "reading":
+            database.fail_over()
+            private_servers.up(database.standby)
+            database.wait_for_standby()
+        fill.signal(signal.SIGCONT)
+    fill.wait()
+
+    assert "will try that again" in fill.stderr and "rebuilding" not in phases(fill)
+    assert schema(database) == before
+    assert_same_rows(database, replayed)
+
+
+def test_it_goes_on_after_either_disk_was_full(job, postgresql, replayed, replay, tmp_path):
+    config = job(postgresql.config(), MESSAGES)
+    too_little = replay.run(config, *FILL, "--scratch-size", "500kB", expect=1)
+    assert "the next window needs" in too_little.stderr and postgresql.count("directory")
+
+    limited = ["sh", "-c", 'trap "" XFSZ; exec prlimit --fsize=30000 "$@"', "sh", replay_binary()]
+    with Process([*limited, "-C", too_little.command[2], *FILL], cwd=tmp_path) as fill:
+        fill.wait(expect=1)
+        assert "cannot use the scratch folder" in fill.stderr and "Make room" in fill.stderr
+
+    postgresql.query(
+        "CREATE FUNCTION full_disk() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';"
+        "CREATE TRIGGER full_disk AFTER INSERT ON directory EXECUTE FUNCTION full_disk()"
+    )
+    fill = replay.start(config, *FILL)
+    fill.wait_until(lambda: fill.stderr.count("failed while writing") > 2, "a few tries")
+    postgresql.query("DROP FUNCTION full_disk CASCADE")
+    fill.wait()
+    assert_same_rows(postgresql, replayed)
+
+
+def test_messages_that_age_out_meanwhile_are_reported(journal, postgresql, replay):
+    journal.publish(MESSAGES)
+    config = {"storage": postgresql.config(), "journal_client": journal.client()}
+    kill_after_a_window(replay, config)
+    (deletion,) = journal.admin.delete_records([TopicPartition(journal.topic("revision"), 0, 7)]).values()
+    deletion.result()
+
+    assert "Missed: 7 messages" in replay.run(config, *FILL).stdout
+    assert json.loads(replay.run(config, "status", "--json").stdout)["missed"] == 7
+    assert postgresql.count("revision") == len(of_type(MESSAGES, "revision")) - 7
+
+
+@pytest.mark.parametrize("size", [100, 3000])
+def test_a_topic_that_was_made_anew_is_read_from_its_start(size, journal, postgresql, replay):
+    journal.publish(MESSAGES)
+    config = {"storage": postgresql.config(), "journal_client": journal.client()}
+    kill_after_a_window(replay, config, windows=2)
+    journal.delete("content")
+    journal.publish(new := of_type(archive_shaped(size, seed=5), "content"))
+
+    assert "Truncated or made anew: 1 log" in replay.run(config, *FILL).stdout
+    postgresql.assert_holds(new[:20] + new[-20:])
+
+
+def test_the_first_worker_notices_a_topic_made_anew_during_the_index_builds(journal, postgresql, replay):
+    journal.publish(MESSAGES)
+    config = {"storage": postgresql.config(), "journal_client": journal.client()}
+    fill = replay.start(config, *FILL)
+    freeze_once_begun(fill, postgresql)
+    with locked(postgresql, *LOCKS["indexing"]):
+        fill.signal(signal.SIGCONT)
+        wait_for_phase(fill, "indexing")
+        journal.delete("content")
+        journal.publish(new := of_type(archive_shaped(3000, seed=5), "content"))
+    fill.wait()
+
+    assert "Truncated or made anew: 1 log" in replay.run(config).stdout
+    postgresql.assert_holds(new[:20])
