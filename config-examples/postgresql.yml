@@ -1,4 +1,5 @@
-# Fill a PostgreSQL mirror from Kafka, and keep what cannot be stored in Redis. See docs/postgresql.md.
+# Replay Kafka into a PostgreSQL mirror, and keep what cannot be stored in Redis. See docs/postgresql.md.
+# `replay fill` makes the first copy faster, with this same file. See docs/fill.md.
 # Start as many workers with this file as you like: they share the partitions.
 journal_client:
   cls: kafka
@@ -16,6 +17,7 @@ storage:
       db: postgresql://replay@db.example.org/swh
 
 replayer:
+  concurrency: 8 # more reads in flight, for a database that has outgrown its memory
   error_reporter:
     host: redis.example.org
     port: 6379

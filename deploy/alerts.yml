@@ -65,11 +65,18 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot check the storage against its offsets. Its log says why."
 
+      - alert: ReplayFillFailing
+        expr: replay_fill_failed_tries >= 3
+        labels: {severity: critical}
+        annotations:
+          summary: "The fill on {{ $labels.instance }} keeps failing at one window or index. Its log says why."
+
+      # A fill reads nothing while it writes a window or builds its indexes.
       - alert: ReplayStalled
         expr: |
           replay_lag > 0
           and increase(replay_bytes_total[10m]) == 0
-          unless on (job, instance) replay_outage == 1
+          unless on (job, instance) (replay_outage == 1 or replay_fill_done_ratio)
         for: 15m
         labels: {severity: critical}
         annotations:

@@ -102,6 +102,8 @@ pub struct Space {
     pub needed: u64,
     /// What is free, and what the fill holds already.
     pub available: u64,
+    /// With less, the last windows would be too small for the dictionary that each reads.
+    pub least_memory: u64,
 }
 
 /// What a fill is doing.

@@ -81,9 +81,10 @@ class Lab:
         storage: Storage | None,
         workers: int = 1,
         port: int | None = None,
+        replayer: Config | None = None,
         **client: Any,
     ) -> Figures:
-        config = self.config(workload.journal, storage, port, **client)
+        config = self.config(workload.journal, storage, port, **client) | {"replayer": replayer or {}}
         figures = self._measure(self.ours, config, workload, storage, workers)
         if lag := workload.journal.lag(config["journal_client"]["group_id"]):
             raise RuntimeError(f"replay ended with a lag of {lag}")

@@ -61,7 +61,17 @@ tests:
       - {series: 'replay_lag{instance="waiting", object_type="origin"}', values: 5x40}
       - {series: 'replay_bytes_total{instance="waiting", object_type="origin"}', values: 9x40}
       - {series: 'replay_outage{instance="waiting"}', values: 1x40}
+      - {series: 'replay_lag{instance="filling", object_type="origin"}', values: 5x40}
+      - {series: 'replay_bytes_total{instance="filling", object_type="origin"}', values: 9x40}
+      - {series: 'replay_fill_done_ratio{instance="filling"}', values: 0x40}
+      - {series: 'replay_fill_failed_tries{instance="filling"}', values: 2x40}
+      - {series: 'replay_fill_failed_tries{instance="failing"}', values: 3x40}
     alert_rule_test:
+      - alertname: ReplayFillFailing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: failing}
+            exp_annotations: {summary: "The fill on failing keeps failing at one window or index. Its log says why."}
       - alertname: ReplayStalled
         eval_time: 30m
         exp_alerts:

@@ -201,6 +201,21 @@ def test_a_dry_run_estimates_from_the_topics(config, journal, postgresql, replay
     assert postgresql.query("SELECT to_regnamespace('replay_fill')") == [(None,)]
 
 
+def test_abort_stops_the_build_that_a_killed_fill_left_running(job, postgresql, replay):
+    postgresql.query(
+        "CREATE FUNCTION slow(bigint) RETURNS int IMMUTABLE LANGUAGE plpgsql "
+        "AS 'BEGIN PERFORM pg_sleep(600); RETURN 0; END'; CREATE INDEX slow ON person (slow(id))"
+    )
+    config, before = job(postgresql.config(), MESSAGES), schema(postgresql)
+    fill = replay.start(config, *FILL)
+    asleep = "SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()"
+    fill.wait_until(lambda: postgresql.query(asleep), "the slow index")
+    fill.kill()
+
+    replay.run(config, "fill", "--abort", "--yes")
+    assert (schema(postgresql), postgresql.count("person")) == (before, 0)
+
+
 def test_meanwhile_it_shows_itself_keeps_others_out_and_can_be_aborted(
     config, journal, postgresql, replay, tmp_path
 ):
@@ -224,6 +239,7 @@ def test_meanwhile_it_shows_itself_keeps_others_out_and_can_be_aborted(
     assert len(re.findall(r'replay_fill_phase\{phase="\w+"\} 1', metrics)) == 1
     assert re.search(r"replay_fill_done_ratio 0\.\d+", metrics)
     assert re.search(r"replay_fill_seconds_left \d+", metrics)
+    assert "replay_fill_failed_tries 0" in metrics
 
     for command in (FILL, ("fill", "--abort", "--yes")):
         assert "another `replay fill` is running" in replay.run(slow, *command, expect=1).stderr

@@ -14,6 +14,7 @@ from harness.filling import SHOW_PHASES, assert_same_rows, freeze_once_begun, lo
 from harness.generator import archive_shaped, generate
 from harness.messages import of_type
 from harness.process import Process
+from harness.servers import private_servers
 from harness.storages import Postgresql
 from harness.streams import write_stream
 from harness.waiting import wait_until
@@ -27,6 +28,10 @@ LOCKS = {
     "analysing": ("origin", "SHARE UPDATE EXCLUSIVE"),
     "committing": ("replay_fill.progress", "ACCESS SHARE"),
 }
+END_OTHERS = (
+    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+    "WHERE datname = current_database() AND application_name = 'replay'"
+)
 
 
 @pytest.fixture
@@ -81,6 +86,8 @@ def test_it_is_killed_in_every_phase(source, seed, journal, postgresql, replayed
     for phase, lock in LOCKS.items():
         with locked(postgresql, *lock):
             assert kill_in(phase)
+            if phase == "committing":  # or the server might still end the fill
+                wait_until(lambda: not postgresql.query(END_OTHERS), "the end of its sessions")
     assert "Run the fill again" in replay.run(config, "fill", "--abort", "--yes", expect=1).stderr
 
     assert "0 objects stored" in replay.run(config, *FILL).stdout
@@ -119,22 +126,75 @@ def test_a_damaged_dictionary_is_rebuilt(damage, job, postgresql, replayed, repl
     assert_same_rows(postgresql, replayed)
 
 
+@pytest.mark.parametrize("moves_rows", [False, True])
+def test_a_rebuild_goes_on_after_a_kill(moves_rows, job, postgresql, replayed, replay, tmp_path):
+    config = job(postgresql.config(), MESSAGES * 2)
+    kill_after_a_window(replay, config, windows=10)
+    for file in tmp_path.glob("scratch/*/entries-*"):
+        file.unlink()
+    # Its third save fails, and then it is killed.
+    ((saves,),) = postgresql.query("SELECT saves FROM replay_fill.state FOR UPDATE")
+    postgresql.query(f"ALTER TABLE replay_fill.state ADD CONSTRAINT brake CHECK (saves < {saves + 3})")
+    fill = replay.start(config, *FILL, "--window", "10kB")
+    fill.wait_until(lambda: "failed while rebuilding" in fill.stderr, "the third segment")
+    fill.kill()
+    postgresql.query("ALTER TABLE replay_fill.state DROP CONSTRAINT brake")
+    if moves_rows:
+        postgresql.query("CREATE INDEX by_target ON directory_entry_file (target)")
+        postgresql.query("CLUSTER directory_entry_file USING by_target; DROP INDEX by_target")
+
+    said = replay.run(config, *FILL).stderr
+    assert ("lacks the dictionary" if moves_rows else "lacks a part of the dictionary") in said
+    assert_same_rows(postgresql, replayed)
+
+
+def test_it_goes_on_from_what_a_lagging_standby_has(own, job, replayed, replay):
+    servers = own(private_servers(POSTGRES_STANDBY="asynchronous"))
+    pair = own(PostgresqlPair(servers, references=False))
+    pair.wait_for_standby()
+    fill = replay.start(job(pair.config(), MESSAGES), *FILL)
+    wait_for_phase(fill, "reading", 3)
+    fill.signal(signal.SIGSTOP)
+    pair.wait_for_standby()
+    servers.down(pair.standby)
+    fill.signal(signal.SIGCONT)
+    wait_for_phase(fill, "reading", phases(fill).count("reading") + 3)
+    fill.signal(signal.SIGSTOP)
+    before = pair.count("directory")
+    pair.fail_over()
+    assert pair.count("directory") < before
+    fill.signal(signal.SIGCONT)
+    fill.wait()
+
+    assert_same_rows(pair, replayed)
+
+
+def test_a_limit_on_sorts_stops_it_with_a_remedy(job, postgresql, replay):
+    config = job(postgresql.config(), archive_shaped(5000))
+    for setting in ("temp_file_limit = 0", "maintenance_work_mem = '1MB'"):
+        postgresql.query(f"ALTER DATABASE {postgresql.name} SET {setting}")
+    assert "Raise `temp_file_limit`" in replay.run(config, *FILL, "--window", "1GB", expect=1).stderr
+    postgresql.query(f"ALTER DATABASE {postgresql.name} RESET ALL")
+    assert "Done" in replay.run(config, *FILL).stdout
+
+
 @pytest.mark.parametrize("kind", [Postgresql, PostgresqlPair])
-def test_it_outlives_crashes_of_the_server(kind, own, private_servers, job, replayed, replay):
+def test_it_outlives_crashes_of_the_server(kind, own, job, replayed, replay):
     """The pair is behind PgBouncer, and fails over."""
-    database = own(kind(private_servers, references=False))
+    servers = own(private_servers())
+    database = own(kind(servers, references=False))
     before = schema(database)
     fill = replay.start(job(database.config(), MESSAGES), *FILL)
     for phase in ("writing", "reading", "indexing"):
         wait_for_phase(fill, phase, 1 if phase == "indexing" else phases(fill).count(phase) + 2)
         fill.signal(signal.SIGSTOP)
         if kind is Postgresql:
-            private_servers.kill("postgres")
+            servers.kill("postgres")
             fill.signal(signal.SIGCONT)
-            private_servers.up("postgres")
+            servers.up("postgres")
         elif phase != "reading":
             database.fail_over()
-            private_servers.up(database.standby)
+            servers.up(database.standby)
             database.wait_for_standby()
         fill.signal(signal.SIGCONT)
     fill.wait()
@@ -146,7 +206,7 @@ def test_it_outlives_crashes_of_the_server(kind, own, private_servers, job, repl
 
 def test_it_goes_on_after_either_disk_was_full(job, postgresql, replayed, replay, tmp_path):
     config = job(postgresql.config(), MESSAGES)
-    too_little = replay.run(config, *FILL, "--scratch-size", "500kB", expect=1)
+    too_little = replay.run(config, *FILL, "--scratch-size", "500kB", "--ignore-estimate", expect=1)
     assert "the next window needs" in too_little.stderr and postgresql.count("directory")
 
     limited = ["sh", "-c", 'trap "" XFSZ; exec prlimit --fsize=30000 "$@"', "sh", replay_binary()]
@@ -159,7 +219,7 @@ def test_it_goes_on_after_either_disk_was_full(job, postgresql, replayed, replay
         "CREATE TRIGGER full_disk AFTER INSERT ON directory EXECUTE FUNCTION full_disk()"
     )
     fill = replay.start(config, *FILL)
-    fill.wait_until(lambda: fill.stderr.count("failed while writing") > 2, "a few tries")
+    fill.wait_until(lambda: "tries failed" in replay.run(config, "status").stdout, "a few tries")
     postgresql.query("DROP FUNCTION full_disk CASCADE")
     fill.wait()
     assert_same_rows(postgresql, replayed)

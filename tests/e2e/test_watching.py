@@ -104,8 +104,8 @@ def test_metrics_and_health_follow_an_outage(journal, own, postgresql, replay):
         "replay_outage 0\n",
     ):
         assert line in metrics
-    # That one has a series only for a partition that was unavailable.
-    in_alerts = set(re.findall(r"replay_\w+", ALERTS.read_text())) - {"replay_partition_unavailable"}
+    # Those have a series only in a fill, or for a partition that was unavailable.
+    in_alerts = set(re.findall(r"replay_(?!fill_)\w+", ALERTS.read_text())) - {"replay_partition_unavailable"}
     assert in_alerts <= set(re.findall(r"replay_\w+", metrics))
 
 

@@ -27,8 +27,9 @@ def _person(column: str) -> str:
 
 def _entries(kind: str) -> str:
     return (
-        f"ARRAY(SELECT (e.name, e.target, e.perms)::text FROM unnest({kind}_entries) AS listed "
-        f"LEFT JOIN directory_entry_{kind} e ON e.id = listed ORDER BY 1)::text, {kind}_entries IS NULL"
+        f"ARRAY(SELECT (e.name, e.target, e.perms)::text FROM unnest({kind}_entries) "
+        f"WITH ORDINALITY AS listed (id, place) LEFT JOIN directory_entry_{kind} e USING (id) "
+        f"ORDER BY place)::text, {kind}_entries IS NULL"
     )
 
 
@@ -37,7 +38,7 @@ ROWS = {
     "content": _without("content"),
     **{f"directory_entry_{kind}": _without(f"directory_entry_{kind}", "id") for kind in ENTRY_KINDS},
     "directory": f"SELECT id, raw_manifest, {', '.join(map(_entries, ENTRY_KINDS))} FROM directory",
-    "person": "SELECT fullname FROM person",
+    "person": _without("person", "id"),
     "revision": _without("revision", "author", "committer").replace(
         " FROM", f", {_person('author')}, {_person('committer')} FROM"
     ),

@@ -33,7 +33,7 @@ pub(super) struct Options {
     window: Option<usize>,
 
     /// How many indexes to build at once
-    #[arg(long, value_name = "N", default_value = "1")]
+    #[arg(long, value_name = "N", default_value = "2")]
     index_jobs: NonZeroU16,
 
     /// Make the checks and estimate the scratch space, and change nothing

@@ -13,6 +13,7 @@ from .growth import growth
 from .huge_directory import huge_directory
 from .loss_check import loss_check
 from .mirroring import mirroring
+from .outgrown import outgrown
 from .second_pass import second_pass
 from .throughput import throughput
 from .verifying import verifying
@@ -21,6 +22,7 @@ CASES: dict[str, Callable[[Lab], Iterable[Row]]] = {
     "throughput": throughput,
     "growth": growth,
     "fill": fill,
+    "outgrown": outgrown,
     "second-pass": second_pass,
     "verifying": verifying,
     "loss-check": loss_check,

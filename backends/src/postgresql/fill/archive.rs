@@ -98,6 +98,7 @@ pub(super) fn move_sequences(state: &State) -> Statement {
 
 /// In the session's open transaction.
 pub(super) async fn abort(session: &mut Session<'_>) -> Result<(), Error> {
+    steps::cancel_orphans(session).await?;
     session.run(Statement::script(format!("TRUNCATE {}", names(&Table::NEEDED).join(", ")))).await?;
     steps::run_all_in(session).await?;
     Ok(session.run(Statement::script(state::DROP)).await.map(drop)?)

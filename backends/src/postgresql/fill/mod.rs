@@ -22,7 +22,6 @@ use replay_common::{Error, ErrorKind, text};
 use replay_model::ObjectType;
 use replay_storage::fill::{Fill, FillTarget, Meter, Pace, Phase, Resources, Space, Unfinished};
 use replay_storage::{Access, Storage};
-use tokio::task::block_in_place;
 use tokio_postgres::types::Type;
 
 use self::rebuild::Rebuild;
@@ -34,7 +33,7 @@ use super::client::Statement;
 use super::incarnation::IS_IN_FILL;
 use super::{Config, Postgresql, check, pool_for};
 
-/// Beside the index builds: one to ask how far they are, and one to publish that.
+/// Beside the index builds: one to ask how far they are, and one to publish that. A rebuild saves on the first.
 const OTHER_CONNECTIONS: usize = 2;
 
 pub(super) struct Target(pub(super) Config);
@@ -56,7 +55,7 @@ impl FillTarget for Target {
             return Ok(None);
         };
         let state = Mutex::new(State::load(&mut server.pool.session(&[]).await?).await?);
-        let storage = Arc::new(WindowStorage { ordinary: Postgresql::new(&self.0, true)?, stage: Arc::default() });
+        let storage = Arc::new(WindowStorage::new(Postgresql::new(&self.0, true)?));
         Ok(Some(Box::new(Filling { server, state, storage, resources: resources.clone(), meter: meter.clone() })))
     }
 }
@@ -75,9 +74,9 @@ impl Filling {
         self.state.lock().clone().ok_or_else(|| Error::new(ErrorKind::Setup, "no fill was begun in this database"))
     }
 
-    fn remove_scratch(&self, state: &State) {
+    async fn remove_scratch(&self, state: &State) {
         if let Ok(scratch) = Scratch::of(state, &self.resources) {
-            block_in_place(|| scratch.remove());
+            scratch.remove().await;
         }
     }
 }
@@ -97,7 +96,8 @@ impl Fill for Filling {
         let used =
             state.as_ref().map(|state| Scratch::of(state, &self.resources)).transpose()?.map_or(0, |it| it.used());
         let dictionary = sizes::dictionary_for(messages).max(state.map_or(0, |state| state.dictionary_size()));
-        Ok(Space { needed: sizes::least_scratch(dictionary), available: scratch::available(&self.resources, used)? })
+        let (needed, available) = (sizes::least_scratch(dictionary), scratch::available(&self.resources, used)?);
+        Ok(Space { needed, available, least_memory: sizes::least_memory(dictionary) })
     }
 
     async fn check(&self) -> Result<(), Error> {
@@ -123,7 +123,9 @@ impl Fill for Filling {
     async fn open_window(&self) -> Result<u64, Error> {
         let (mut state, memory) = (self.state()?, self.resources.memory);
         let scratch = Scratch::of(&state, &self.resources)?;
-        let lost = block_in_place(|| scratch.tidy(&state)).map_err(|error| scratch.error(&error))?;
+        let listed = state.clone();
+        let lost = scratch.on_thread(move |scratch| scratch.tidy(&listed)).await?;
+        lost.into_iter().for_each(|dictionary| state.note_lost(dictionary));
         let (dictionary, available) = (state.dictionary_size(), scratch::available(&self.resources, scratch.used())?);
         let size = sizes::window(dictionary, available, &self.resources).ok_or_else(|| {
             let [needed, available] = [sizes::least_scratch(dictionary), available].map(text::size);
@@ -132,20 +134,19 @@ impl Fill for Filling {
                 "Make room or raise --scratch-size, and run the command again. Or move the folder to a larger disk.",
             )
         })?;
-        for lost in lost {
-            let segment_size = (available - dictionary).min(dictionary::most_questions(memory));
+        for lost in Vec::from_iter(state.rebuilds.keys().copied()) {
+            let segment_size = (size * sizes::SCRATCH_PER_BYTE).min(dictionary::most_questions(memory));
             let rebuild = Rebuild { server: &self.server, scratch: &scratch, meter: &self.meter, memory, segment_size };
             rebuild.run(lost, &mut state).await?;
             *self.state.lock() = Some(state.clone());
         }
         self.meter.set(Phase::Reading, "", 0.0);
-        *self.storage.stage.lock() = Some(Stage::new(scratch, memory, state));
+        self.storage.open(Stage::new(scratch, memory, state));
         Ok(size)
     }
 
     async fn commit_window(&self, bookmark: String, pace: Pace) -> Result<(), Error> {
-        let stage = self.storage.stage.lock().take().ok_or_else(window::no_window)?;
-        let state = window::commit(stage, bookmark, pace, &self.server, &self.meter).await?;
+        let state = window::commit(self.storage.close()?, bookmark, pace, &self.server, &self.meter).await?;
         *self.state.lock() = Some(state);
         Ok(())
     }
@@ -153,7 +154,7 @@ impl Fill for Filling {
     async fn build_indexes(&self) -> Result<(), Error> {
         let mut state = self.state()?;
         // The server may need the space for its sorts.
-        self.remove_scratch(&state);
+        self.remove_scratch(&state).await;
         steps::run_all(&self.server, self.resources.index_jobs, &self.meter).await?;
         let mut session = self.server.begin().await?;
         session.run(archive::move_sequences(&state)).await?;
@@ -177,13 +178,17 @@ impl Fill for Filling {
         let mut session = self.server.begin().await?;
         archive::abort(&mut session).await?;
         commit(session).await?;
-        self.remove_scratch(&state);
+        self.remove_scratch(&state).await;
         Ok(())
     }
 
     async fn publish(&self, report: String) -> Result<(), Error> {
         self.server.check_lock().await?;
         let update = Statement::new("UPDATE replay_fill.progress SET report = $1").bind(report, Type::TEXT);
-        self.server.pool.session(&[]).await?.ask(update).await.map(drop)
+        // Only the lock is worth giving up hours of work for.
+        if let Err(error) = async { self.server.pool.session(&[]).await?.ask(update).await }.await {
+            tracing::warn!("cannot note the fill's progress for `replay status`: {error}");
+        }
+        Ok(())
     }
 }

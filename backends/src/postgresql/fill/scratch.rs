@@ -1,4 +1,4 @@
-//! The scratch folder. A fill makes a folder of its own there, and touches nothing else. These calls block.
+//! The scratch folder. A fill makes a folder of its own there, and touches nothing else. Most calls block.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -18,6 +18,16 @@ pub(super) struct Scratch {
 impl Scratch {
     pub(super) fn of(state: &State, resources: &Resources) -> Result<Self, Error> {
         Ok(Self { folder: resources.scratch()?.join(Path::new(&state.folder).file_name().unwrap_or("fill".as_ref())) })
+    }
+
+    /// Starts `work` at once. It may take hours, while the caller's task must go on showing that it lives.
+    pub(super) fn on_thread<T: Send + 'static, W: FnOnce(&Self) -> io::Result<T> + Send + 'static>(
+        &self,
+        work: W,
+    ) -> impl Future<Output = Result<T, Error>> + use<T, W> {
+        let scratch = self.clone();
+        let thread = tokio::task::spawn_blocking(move || work(&scratch).map_err(|error| scratch.error(&error)));
+        async { thread.await.map_err(|error| Error::from_source(ErrorKind::Setup, &error))? }
     }
 
     /// Creates the folder, and deletes what a window left that was never committed. Returns the dictionaries that lack a
@@ -70,13 +80,15 @@ impl Scratch {
     }
 
     /// A failure only wastes space.
-    pub(super) fn remove(&self) {
-        let files = self.files().and_then(|files| files.iter().try_for_each(std::fs::remove_file));
-        match files.and_then(|()| std::fs::remove_dir(&self.folder)) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                tracing::warn!("cannot delete {}, which is no longer needed: {error}", self.folder.display());
-            }
-            _ => {}
+    pub(super) async fn remove(&self) {
+        let remove = |scratch: &Self| {
+            let files = scratch.files().and_then(|files| files.iter().try_for_each(std::fs::remove_file));
+            Ok(files.and_then(|()| std::fs::remove_dir(&scratch.folder)))
+        };
+        if let Ok(Err(error)) = self.on_thread(remove).await
+            && error.kind() != io::ErrorKind::NotFound
+        {
+            tracing::warn!("cannot delete {}, which is no longer needed: {error}", self.folder.display());
         }
     }
 

@@ -4,9 +4,10 @@ use replay_model::ObjectType;
 use replay_storage::fill::Resources;
 
 use super::dictionary::{self, RECORD_BYTES};
+use super::keys::STAGED_TYPES;
 
 /// Staged rows, questions, answers and new keys take up to this many bytes for each byte of a window's messages.
-const SCRATCH_PER_BYTE: u64 = 3;
+pub(super) const SCRATCH_PER_BYTE: u64 = 3;
 /// No message asks a dictionary more often than once in so many bytes. An entry with a name of one letter takes 54.
 const BYTES_PER_QUESTION: u64 = 50;
 /// Each window reads the dictionary once. Past this ratio, a fill would do little else.
@@ -14,19 +15,25 @@ const MOST_DICTIONARY_PER_WINDOW: u64 = 25;
 const SMALLEST_WINDOW: u64 = 64 << 10;
 const FIRST_WINDOW: u64 = 256 << 20;
 
-/// A directory of the archive brings about three entries that no other had.
-fn keys_per_message(object_type: ObjectType) -> u64 {
-    match object_type {
-        ObjectType::Directory => 4,
-        ObjectType::Content | ObjectType::Revision | ObjectType::Release => 1,
-        _ => 0,
-    }
-}
+/// In the whole archive, a directory brings about three entries that no other had. In a smaller journal, more are new.
+const ENTRIES_PER_DIRECTORY: u64 = 3;
+const FIRST_DIRECTORIES: u64 = 100_000_000;
+const ENTRIES_PER_FIRST_DIRECTORY: u64 = 30;
 
 pub(super) fn dictionary_for(messages: &[(ObjectType, u64)]) -> u64 {
-    let bytes =
-        |&(object_type, count): &(_, u64)| count.saturating_mul(keys_per_message(object_type) * RECORD_BYTES as u64);
-    messages.iter().map(bytes).fold(0, u64::saturating_add)
+    let count = |types: &[ObjectType]| {
+        messages.iter().filter(|(of, _)| types.contains(of)).fold(0_u64, |sum, (_, count)| sum.saturating_add(*count))
+    };
+    let directories = count(&[ObjectType::Directory]);
+    let first = directories.min(FIRST_DIRECTORIES);
+    let entries =
+        (directories - first).saturating_mul(ENTRIES_PER_DIRECTORY).saturating_add(first * ENTRIES_PER_FIRST_DIRECTORY);
+    count(STAGED_TYPES).saturating_add(entries).saturating_mul(RECORD_BYTES as u64)
+}
+
+/// For the smallest window beside a dictionary of this size.
+pub(super) fn least_memory(dictionary: u64) -> u64 {
+    dictionary::memory_for(dictionary / MOST_DICTIONARY_PER_WINDOW / BYTES_PER_QUESTION)
 }
 
 /// For a dictionary of this size, and the smallest window beside it.
@@ -74,7 +81,12 @@ mod tests {
     fn the_whole_archive_needs_a_few_terabytes() {
         let archive =
             [(ObjectType::Content, 27 * GB), (ObjectType::Directory, 21 * GB), (ObjectType::Revision, 6 * GB)];
-        assert_eq!(least_scratch(dictionary_for(&archive)) / GB, 3144);
+        assert_eq!(least_scratch(dictionary_for(&archive)) / GB, 3217);
+        assert_eq!(least_memory(dictionary_for(&archive)) / 1_000_000, 430);
+        assert_eq!(
+            dictionary_for(&[(ObjectType::Directory, 1), (ObjectType::Origin, 9), (ObjectType::Directory, 1)]),
+            1488
+        );
         assert_eq!(least_scratch(dictionary_for(&[(ObjectType::Directory, u64::MAX)])), u64::MAX);
     }
 }

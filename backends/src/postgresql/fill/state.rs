@@ -34,6 +34,8 @@ pub(super) struct State {
     pub(super) folder: String,
     pub(super) hasher: KeyHasher,
     pub(super) segments: Vec<Segment>,
+    /// The dictionaries whose segments were lost, and are not yet all made again.
+    pub(super) rebuilds: BTreeMap<Dictionary, Rebuilt>,
     pub(super) next_ids: BTreeMap<Dictionary, i64>,
     pub(super) bookmark: String,
     /// From then on, the group may have its offsets.
@@ -47,21 +49,65 @@ pub(super) struct Segment {
     pub(super) size: u64,
 }
 
+/// How far a dictionary is made again.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Rebuilt {
+    /// That of the lost segments.
+    pub(super) full_size: u64,
+    /// The files of its tables, as rows keep their places only within those.
+    pub(super) table_files: Vec<u32>,
+    pub(super) last_row: RowPlace,
+}
+
+/// A table's place in its dictionary, and a row's `ctid`. The default lies before all rows.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct RowPlace {
+    pub(super) table: usize,
+    pub(super) page: u32,
+    pub(super) item: u16,
+}
+
 impl State {
     pub(super) fn new(bookmark: String) -> Result<Self, Error> {
         let mut secret = [[0; 8]; 2];
         openssl::rand::rand_bytes(secret.as_flattened_mut()).map_err(|it| Error::from_source(ErrorKind::Setup, &it))?;
         let hasher = KeyHasher(u64::from_le_bytes(secret[0]), u64::from_le_bytes(secret[1]));
         let (folder, segments, next_ids) = (format!("replay-fill-{:016x}", fastrand::u64(..)), vec![], BTreeMap::new());
-        Ok(Self { saves: 0, folder, hasher, segments, next_ids, bookmark, is_indexed: false })
+        Ok(Self {
+            saves: 0,
+            folder,
+            hasher,
+            segments,
+            rebuilds: BTreeMap::new(),
+            next_ids,
+            bookmark,
+            is_indexed: false,
+        })
     }
 
     pub(super) fn next_id(&self, dictionary: Dictionary) -> i64 {
         self.next_ids.get(&dictionary).copied().unwrap_or(1)
     }
 
+    /// Of the segments that there are.
+    pub(super) fn size_of(&self, dictionary: Dictionary) -> u64 {
+        self.segments.iter().filter(|segment| segment.dictionary == dictionary).map(|segment| segment.size).sum()
+    }
+
+    fn full_size_of(&self, dictionary: Dictionary) -> u64 {
+        self.rebuilds.get(&dictionary).map_or(0, |rebuilt| rebuilt.full_size).max(self.size_of(dictionary))
+    }
+
+    /// Once all that is lost is made again.
     pub(super) fn dictionary_size(&self) -> u64 {
-        self.segments.iter().map(|segment| segment.size).sum()
+        Dictionary::ALL.into_iter().map(|dictionary| self.full_size_of(dictionary)).sum()
+    }
+
+    /// Has it made again from its first row.
+    pub(super) fn note_lost(&mut self, dictionary: Dictionary) {
+        let full_size = self.full_size_of(dictionary);
+        self.rebuilds.insert(dictionary, Rebuilt { full_size, table_files: Vec::new(), last_row: RowPlace::default() });
+        self.segments.retain(|segment| segment.dictionary != dictionary);
     }
 
     /// Waits for the last transaction of a fill that was killed.

@@ -2,6 +2,7 @@
 //!
 //! They are written from the catalogue into `replay_fill.steps`. Each runs in the transaction that marks it as done.
 
+use std::cmp::Reverse;
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use tokio_postgres::types::Type;
 use super::server::{Server, commit};
 use crate::postgresql::client::{Failure, Session, Statement};
 
-/// The stages, in their order. Only the steps of the first may run side by side.
+/// The stages, in their order.
 const INDEXES: i32 = 1;
 const FOREIGN_KEYS: i32 = 3;
 const STATISTICS: i32 = 4;
@@ -91,6 +92,14 @@ pub(super) async fn drop_indexes(
     })
 }
 
+/// Stops the builds of a fill that was killed, which the server would go on with for days. The caller has the fill's lock.
+pub(super) async fn cancel_orphans(session: &mut Session<'_>) -> Result<(), Error> {
+    let cancel = "SELECT count(pg_cancel_backend(pid)) FROM pg_locks JOIN pg_stat_activity USING (pid) \
+        WHERE database = datid AND datname = current_database() AND usename = session_user \
+            AND relation = 'replay_fill.steps'::regclass AND mode = 'RowExclusiveLock'";
+    Ok(session.run(Statement::new(cancel)).await.map(drop)?)
+}
+
 /// In the session's open transaction, for tables that are empty.
 pub(super) async fn run_all_in(session: &mut Session<'_>) -> Result<(), Error> {
     let left =
@@ -105,9 +114,20 @@ struct Step {
     stage: i32,
     table: u32,
     name: String,
-    /// The bytes that it reads, roughly.
-    weight: f64,
+    table_size: i64,
     status: Status,
+}
+
+impl Step {
+    /// Of its stage. The largest then go first, so that none runs alone at the end.
+    fn may_run_beside_others(&self) -> bool {
+        matches!(self.stage, INDEXES | STATISTICS)
+    }
+
+    /// The bytes that it reads, roughly.
+    fn weight(&self) -> f64 {
+        1.0 + if matches!(self.stage, INDEXES | FOREIGN_KEYS) { self.table_size as f64 } else { 0.0 }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -118,14 +138,10 @@ enum Status {
 }
 
 pub(super) async fn run_all(server: &Server, jobs: usize, meter: &Meter) -> Result<(), Error> {
-    let steps = Mutex::new(list(server).await?);
-    let waiting: Vec<(usize, i32)> = steps
-        .lock()
-        .iter()
-        .enumerate()
-        .filter(|(_, it)| it.status != Status::Done)
-        .map(|(at, it)| (at, it.stage))
-        .collect();
+    let mut steps = list(server).await?;
+    steps.sort_by_key(|step| (step.stage, Reverse(if step.may_run_beside_others() { step.table_size } else { 0 })));
+    let waiting = steps.iter().cloned().enumerate().filter(|(_, step)| step.status != Status::Done);
+    let (waiting, steps) = (Vec::from_iter(waiting), Mutex::new(steps));
     let run_one = |at: usize| {
         let steps = &steps;
         async move {
@@ -137,8 +153,8 @@ pub(super) async fn run_all(server: &Server, jobs: usize, meter: &Meter) -> Resu
         }
     };
     let work = async {
-        for stage in waiting.chunk_by(|one, next| one.1 == next.1) {
-            let at_once = if stage[0].1 == INDEXES { jobs } else { 1 };
+        for stage in waiting.chunk_by(|one, next| one.1.stage == next.1.stage) {
+            let at_once = if stage[0].1.may_run_beside_others() { jobs } else { 1 };
             let places: Vec<Result<usize, Error>> = stage.iter().map(|(at, _)| Ok(*at)).collect();
             futures::stream::iter(places).try_for_each_concurrent(at_once, &run_one).await?;
         }
@@ -160,7 +176,7 @@ async fn list(server: &Server) -> Result<Vec<Step>, Error> {
         stage: stages[at],
         table: tables[at],
         name,
-        weight: if matches!(stages[at], INDEXES | FOREIGN_KEYS) { sizes[at] as f64 } else { 0.0 } + 1.0,
+        table_size: sizes[at],
         status: if are_done[at] { Status::Done } else { Status::Waiting },
     };
     Ok(names.into_iter().enumerate().map(step).collect())
@@ -181,6 +197,10 @@ async fn run(server: &Server, number: i32) -> Result<(), Error> {
 /// Rows that break a constraint would do so at every try.
 fn explain(failure: Failure) -> Error {
     match (failure.may_succeed_on_retry(), Error::from(failure)) {
+        (_, error) if error.to_string().contains("SQLSTATE 53400") => Error::setup(
+            error.to_string(),
+            "Raise `temp_file_limit` for the fill's user above the size of that index, and run the command again.",
+        ),
         (false, error) if error.kind() != ErrorKind::Refused => error,
         (_, error) => Error::setup(
             error.to_string(),
@@ -212,13 +232,13 @@ async fn show_progress(server: &Server, steps: &Mutex<Vec<Step>>, meter: &Meter)
 /// `builds` has the table and the share done of each build under way.
 fn progress(steps: &[Step], builds: &[(u32, f64)]) -> (Phase, String, f64) {
     let with = |status| steps.iter().filter(move |step| step.status == status);
-    let weight_on = |table| with(Status::Running).find(|step| step.table == table).map_or(0.0, |step| step.weight);
+    let weight_on = |table| with(Status::Running).find(|step| step.table == table).map_or(0.0, Step::weight);
     let under_way: f64 = builds.iter().map(|(table, share)| weight_on(*table) * share).sum();
-    let done = with(Status::Done).map(|step| step.weight).sum::<f64>() + under_way;
+    let done = with(Status::Done).map(Step::weight).sum::<f64>() + under_way;
     let is_indexing = steps.iter().any(|step| step.status != Status::Done && step.stage < STATISTICS);
     let names = Vec::from_iter(with(Status::Running).map(|step| step.name.as_str())).join(", ");
     let phase = if is_indexing { Phase::Indexing } else { Phase::Analysing };
-    (phase, names, done / steps.iter().map(|step| step.weight).sum::<f64>())
+    (phase, names, done / steps.iter().map(Step::weight).sum::<f64>())
 }
 
 #[cfg(test)]
@@ -227,15 +247,15 @@ mod tests {
 
     #[test]
     fn a_build_counts_by_the_size_of_its_table() {
-        let step = |table, weight, status| Step {
+        let step = |table, table_size, status| Step {
             number: 0,
             stage: INDEXES,
             table,
             name: format!("on {table}"),
-            weight,
+            table_size,
             status,
         };
-        let steps = [step(1, 10.0, Status::Done), step(2, 60.0, Status::Running), step(3, 30.0, Status::Waiting)];
+        let steps = [step(1, 9, Status::Done), step(2, 59, Status::Running), step(3, 29, Status::Waiting)];
         assert_eq!(progress(&steps, &[(2, 0.5), (9, 0.9)]), (Phase::Indexing, "on 2".to_owned(), 0.4));
     }
 }

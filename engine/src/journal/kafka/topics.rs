@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use replay_common::Usage;
 use replay_kafka::{Affixes, Listing, Partition, TopicNames};
@@ -17,6 +18,8 @@ pub struct TopicSelector {
     /// Empty for every type that has a topic.
     types: Vec<ObjectType>,
     copies: Vec<Affixes>,
+    /// Clones share it.
+    has_logged: Arc<AtomicBool>,
 }
 
 /// Those of the wanted topics that the cluster has.
@@ -63,7 +66,7 @@ fn silent(subscription: &Subscription, listed: &Listing) -> Vec<Partition> {
 impl TopicSelector {
     pub fn new(journal: &JournalConfig, kafka: &KafkaConfig, copies: &[Affixes]) -> Self {
         let (prefix, types) = (kafka.prefix.clone(), journal.object_types.clone());
-        Self { prefix, privileged: journal.privileged, types, copies: copies.to_vec() }
+        Self { prefix, privileged: journal.privileged, types, copies: copies.to_vec(), has_logged: Arc::default() }
     }
 
     pub(crate) fn ordinary_names(&self) -> Vec<String> {
@@ -71,9 +74,12 @@ impl TopicSelector {
         self.copies.iter().flat_map(|copy| types.iter().map(|it| self.names(copy).ordinary(it.name()))).collect()
     }
 
-    /// Also logs what is remarkable about the choice.
+    /// Also logs what is remarkable about the first choice.
     pub fn select(&self, listed: &Listing) -> Result<Subscription, Usage> {
         let subscription = self.select_quietly(listed)?;
+        if self.has_logged.swap(true, Ordering::Relaxed) {
+            return Ok(subscription);
+        }
         for topic in subscription.topics.values() {
             if let Some(missing) = &topic.stands_in_for {
                 tracing::warn!("`privileged` is set, but there is no topic {missing}: reading {} instead", topic.name);
@@ -154,7 +160,13 @@ mod tests {
 
     fn selected(privileged: bool, types: &[ObjectType], copies: &[(&str, &str)]) -> Result<String, String> {
         let copies = copies.iter().map(|&(prefix, suffix)| Affixes { prefix: prefix.into(), suffix: suffix.into() });
-        let wanted = TopicSelector { prefix: "j".into(), privileged, types: types.to_vec(), copies: copies.collect() };
+        let wanted = TopicSelector {
+            prefix: "j".into(),
+            privileged,
+            types: types.to_vec(),
+            copies: copies.collect(),
+            has_logged: Arc::default(),
+        };
         let listed = LISTED.split(' ').map(|name| (name.to_owned(), Vec::new())).collect();
         let topics = wanted.select(&listed).map_err(|error| error.0)?.topics.into_values();
         let shown = topics.map(|topic| topic.name.clone() + topic.stands_in_for.as_ref().map_or("", |_| "!"));
@@ -172,8 +184,13 @@ mod tests {
 
     #[test]
     fn a_subscription_grows_and_never_falls_back_to_anonymised_objects() {
-        let wanted =
-            TopicSelector { prefix: "j".into(), privileged: true, types: vec![], copies: vec![Affixes::default()] };
+        let wanted = TopicSelector {
+            prefix: "j".into(),
+            privileged: true,
+            types: vec![],
+            copies: vec![Affixes::default()],
+            has_logged: Arc::default(),
+        };
         let listing = |names: &str| -> Listing {
             let first = |name: &str| vec![Partition { topic: name.into(), index: 0 }];
             names.split(' ').map(|name| (name.to_owned(), first(name))).collect()

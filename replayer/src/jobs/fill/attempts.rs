@@ -8,9 +8,11 @@ use replay_storage::fill::{Fill, Phase, Resources};
 
 use super::bookmark::Bookmark;
 use super::loader::Loader;
-use super::setup::{Setup, another_fill};
+use super::setup::{Setup, another_fill, warn_of_little_memory};
 
 const PUBLISH_INTERVAL: Duration = Duration::from_secs(2);
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 pub(super) const SERVER: &str = "the storage";
 
 pub(super) struct Attempts<'a> {
@@ -28,6 +30,11 @@ enum Reached {
     End(Bookmark),
 }
 
+/// A try may cost the server hours of work, and leave dead rows behind.
+fn pause_after(failed_tries: u32) -> Duration {
+    FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(failed_tries) - 1).min(LONGEST_PAUSE)
+}
+
 impl Attempts<'_> {
     pub(super) async fn run(&self, first: Box<dyn Fill>) -> anyhow::Result<Bookmark> {
         let (mut first, mut reached) = (Some(first), Reached::Lock);
@@ -39,6 +46,7 @@ impl Attempts<'_> {
             };
             let meter = &self.loader.tracker.meter;
             if meter.get().phase != Phase::Starting {
+                self.loader.tracker.note_failure();
                 tracing::warn!(
                     "the fill failed while {}, and will try that again: {error:#}",
                     meter.get().phase.name()
@@ -88,6 +96,7 @@ impl Attempts<'_> {
 
     async fn begin(&self, fill: &dyn Fill) -> anyhow::Result<Bookmark> {
         let (estimate, bookmark) = self.setup.estimate(fill).await?;
+        warn_of_little_memory(&estimate.space, self.resources);
         if !self.ignores_estimate {
             estimate.check()?;
         }
@@ -96,6 +105,8 @@ impl Attempts<'_> {
     }
 
     async fn work(&self, fill: &dyn Fill, bookmark: &mut Bookmark) -> anyhow::Result<()> {
+        // Under the lock, so that `status` does not take the fill for stopped.
+        tokio::time::sleep(pause_after(self.loader.tracker.progress().failed_tries)).await;
         if !bookmark.is_loaded {
             self.loader.load(fill, &*self.setup.source, bookmark).await?;
         }

@@ -93,7 +93,9 @@ pub(crate) async fn run(
 pub(crate) async fn estimate(context: &JobContext, resources: &Resources) -> anyhow::Result<Estimate> {
     let setup = Setup::read(context, &Outages::default())?;
     let fill = setup::lock(&*setup.target, resources, &Meter::default()).await?;
-    Ok(setup.estimate(&*fill).await?.0)
+    let (estimate, _) = setup.estimate(&*fill).await?;
+    setup::warn_of_little_memory(&estimate.space, resources);
+    Ok(estimate)
 }
 
 pub(crate) async fn abort(context: &JobContext, resources: &Resources, is_confirmed: bool) -> anyhow::Result<()> {

@@ -33,6 +33,8 @@ pub(crate) struct Progress {
     pub seconds_left: Option<u64>,
     pub missed: u64,
     pub truncated: u64,
+    /// Of the window or the index that it works on.
+    pub failed_tries: u32,
 }
 
 impl Progress {
@@ -43,6 +45,7 @@ impl Progress {
         parts.extend(self.seconds_left.and_then(|left| text::time_left(left, 1.0)).map(|left| format!("{left} left")));
         parts.extend((self.missed > 0).then(|| format!("{} missed", plural(self.missed, "message"))));
         parts.extend((self.truncated > 0).then(|| format!("{} cut back", plural(self.truncated, "log"))));
+        parts.extend((self.failed_tries > 1).then(|| format!("{} tries failed", self.failed_tries)));
         text::terminal_safe(&parts.join(", ")).into_owned()
     }
 }
@@ -85,6 +88,21 @@ impl Estimate {
     }
 }
 
+/// The tries in a row that failed at one piece of work.
+#[derive(Default)]
+struct FailedTries {
+    count: u32,
+    stored: u64,
+    subject: String,
+}
+
+impl FailedTries {
+    /// Between two tries, the fill is starting and has no subject.
+    fn at(&self, stored: u64, Activity { phase, subject, .. }: &Activity) -> u32 {
+        if self.stored == stored && (*phase == Phase::Starting || self.subject == *subject) { self.count } else { 0 }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Tracker {
     pub meter: Meter,
@@ -92,6 +110,7 @@ pub(super) struct Tracker {
     pub in_window: Arc<AtomicU64>,
     stored: Mutex<(Offsets, Note)>,
     estimate: Mutex<Estimate>,
+    failed_tries: Mutex<FailedTries>,
 }
 
 impl Tracker {
@@ -102,22 +121,37 @@ impl Tracker {
         self.in_window.store(0, Ordering::Relaxed);
     }
 
+    pub(super) fn note_failure(&self) {
+        let (activity, stored, mut tries) = (self.meter.get(), self.stored.lock().0.stored, self.failed_tries.lock());
+        *tries = FailedTries { count: tries.at(stored, &activity) + 1, stored, subject: activity.subject };
+    }
+
     pub(super) fn progress(&self) -> Progress {
         let (activity, (offsets, losses)) = (self.meter.get(), *self.stored.lock());
         let done = share_done(&activity, Offsets { in_window: self.in_window.load(Ordering::Relaxed), ..offsets });
         let seconds_left = self.estimate.lock().seconds_left(activity.phase, done, Instant::now());
+        let failed_tries = self.failed_tries.lock().at(offsets.stored, &activity);
         let subject = match activity.phase {
             Phase::Rebuilding => format!("the dictionary of {} ({:.0}%)", activity.subject, 100.0 * activity.share),
             _ => activity.subject,
         };
         let phase = activity.phase.name().to_owned();
-        Progress { phase, subject, done, seconds_left, missed: losses.missed, truncated: losses.truncations }
+        Progress {
+            phase,
+            subject,
+            done,
+            seconds_left,
+            missed: losses.missed,
+            truncated: losses.truncations,
+            failed_tries,
+        }
     }
 
     pub(super) async fn show(&self, tally: &Tally) -> Infallible {
         describe_gauge!("replay_fill_phase", "1 for the phase that the fill is in.");
         describe_gauge!("replay_fill_done_ratio", "The share of the fill that is done, index builds included.");
         describe_gauge!("replay_fill_seconds_left", "An estimate, or NaN while there is none.");
+        describe_gauge!("replay_fill_failed_tries", "How often the present window or index has failed.");
         let problems = PartitionProblems::new();
         loop {
             let progress = self.progress();
@@ -126,6 +160,7 @@ impl Tracker {
             }
             gauge!("replay_fill_done_ratio").set(progress.done);
             gauge!("replay_fill_seconds_left").set(progress.seconds_left.map_or(f64::NAN, |left| left as f64));
+            gauge!("replay_fill_failed_tries").set(progress.failed_tries);
             problems.set_noted([self.stored.lock().1].into_iter());
             tally.set_headline(Headline { text: progress.line(), done: progress.done });
             tally.beat();

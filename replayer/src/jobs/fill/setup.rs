@@ -90,6 +90,13 @@ impl Estimate {
     }
 }
 
+pub(super) fn warn_of_little_memory(space: &Space, resources: &Resources) {
+    if (resources.memory as u64) < space.least_memory {
+        let least = text::size(space.least_memory);
+        tracing::warn!("with less than {least} of --memory, the fill will spend most of its time on its dictionary");
+    }
+}
+
 pub(super) fn target_of(config: &Config) -> anyhow::Result<(Pipeline, Arc<dyn FillTarget>)> {
     let pipeline = config.storage()?;
     let why = "a fill needs the database itself: end `storage` with `cls: postgresql`, or use ordinary workers";

@@ -31,6 +31,10 @@ pub(super) fn most_questions(memory: usize) -> u64 {
     ((memory / 2 / TABLE_BYTES_PER_KEY) as u64).saturating_mul(BUCKETS as u64)
 }
 
+pub(super) fn memory_for(questions: u64) -> u64 {
+    questions / BUCKETS as u64 * 2 * TABLE_BYTES_PER_KEY as u64
+}
+
 /// The other half is for the buffers of up to four [`Questions`] or [`Answers`].
 fn block_size(memory: usize) -> usize {
     (memory / 8 / BUCKETS).clamp(RECORD_BYTES, 1 << 20)

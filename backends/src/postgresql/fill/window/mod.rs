@@ -11,17 +11,11 @@ use std::io;
 use replay_common::{Error, ErrorKind};
 use replay_storage::fill::{Meter, Pace, Phase};
 use tokio::sync::{mpsc, oneshot};
-use tokio::task::{JoinHandle, spawn_blocking};
 
 pub(super) use self::stage::Stage;
 pub(super) use self::storage::WindowStorage;
-use super::scratch::Scratch;
 use super::server::{self, Server};
 use super::state::State;
-
-pub(super) fn no_window() -> Error {
-    Error::setup("the window was given up after an earlier error", "Mend the cause of that, and run the command again.")
-}
 
 /// Stores the rows and the bookmark in one transaction, and returns the new state.
 pub(super) async fn commit(
@@ -33,18 +27,18 @@ pub(super) async fn commit(
 ) -> Result<State, Error> {
     let scratch = stage.scratch.clone();
     let (report, _wanted) = reporter(meter, Phase::Deduplicating);
-    let (window, mut state) = outcome(spawn_blocking(move || deduplicate::run(stage, report)), &scratch).await?;
+    let (window, mut state) = scratch.on_thread(move |_| deduplicate::run(stage, report)).await?;
     state.bookmark = bookmark;
 
     let mut session = server.begin().await?;
     state.save(&mut session).await?;
     let ((report, _wanted), (sender, mut statements)) = (reporter(meter, Phase::Writing), mpsc::channel(1));
     let send = move |statement| sender.blocking_send(statement).map_err(|_| given_up());
-    let producer = spawn_blocking(move || copies::run(window, pace, report, send));
+    let producer = scratch.on_thread(move |_| copies::run(window, pace, report, send));
     while let Some(statement) = statements.recv().await {
         session.run(statement).await.map_err(|failure| explain(failure.into()))?;
     }
-    outcome(producer, &scratch).await?;
+    producer.await?;
     server::commit(session).await.and(Ok(state))
 }
 
@@ -58,10 +52,6 @@ fn reporter(meter: &Meter, phase: Phase) -> (impl Fn(f64) -> io::Result<()> + us
 
 fn given_up() -> io::Error {
     io::Error::other("the window was given up")
-}
-
-async fn outcome<T>(thread: JoinHandle<io::Result<T>>, scratch: &Scratch) -> Result<T, Error> {
-    thread.await.map_err(|error| Error::from_source(ErrorKind::Setup, &error))?.map_err(|error| scratch.error(&error))
 }
 
 /// Staged objects are within the schema's limits, so only an addition to the schema refuses one.

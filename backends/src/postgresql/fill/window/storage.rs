@@ -21,11 +21,27 @@ const SURELY_FITS: usize = 2000;
 /// Stages the objects of the large types, and stores the others as a worker does.
 pub(in crate::postgresql::fill) struct WindowStorage {
     pub(in crate::postgresql::fill) ordinary: Postgresql,
-    /// `None` between windows.
-    pub(in crate::postgresql::fill) stage: Arc<Mutex<Option<Stage>>>,
+    /// The open window, or why there is none.
+    stage: Arc<Mutex<Result<Stage, Error>>>,
+}
+
+fn no_window() -> Error {
+    Error::setup("the fill has no open window", "Run the command again.")
 }
 
 impl WindowStorage {
+    pub(in crate::postgresql::fill) fn new(ordinary: Postgresql) -> Self {
+        Self { ordinary, stage: Arc::new(Mutex::new(Err(no_window()))) }
+    }
+
+    pub(in crate::postgresql::fill) fn open(&self, stage: Stage) {
+        *self.stage.lock() = Ok(stage);
+    }
+
+    pub(in crate::postgresql::fill) fn close(&self) -> Result<Stage, Error> {
+        std::mem::replace(&mut *self.stage.lock(), Err(no_window()))
+    }
+
     /// Fails as the index would, which is built too late to refuse an object.
     async fn try_long_rows(&self, objects: &[Entry]) -> Result<(), Error> {
         let mut rows = Rows::default();
@@ -72,12 +88,13 @@ impl Storage for WindowStorage {
         self.try_long_rows(batch.objects()).await?;
         let (slot, objects) = (self.stage.clone(), batch.objects().to_vec());
         let staging = tokio::task::spawn_blocking(move || {
-            // After an error it stays out of its slot, so that no half object is ever stored.
+            // An error takes the window's place, so that no half object is ever stored.
             let mut slot = slot.lock();
-            let mut stage = slot.take().ok_or_else(super::no_window)?;
-            stage.add(dictionary, &objects).map_err(|error| stage.scratch.error(&error))?;
-            *slot = Some(stage);
-            Ok::<_, Error>(())
+            *slot = std::mem::replace(&mut *slot, Err(no_window())).and_then(|mut stage| {
+                stage.add(dictionary, &objects).map_err(|error| stage.scratch.error(&error))?;
+                Ok(stage)
+            });
+            slot.as_ref().map(drop).map_err(Error::clone)
         });
         match staging.await.map_err(|error| Error::from_source(ErrorKind::Setup, &error))? {
             Ok(()) => Ok(batch.into_refusals()),

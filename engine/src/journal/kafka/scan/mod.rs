@@ -67,14 +67,20 @@ impl JournalScan {
     ) -> anyhow::Result<Arc<Self>> {
         let properties = consumer_properties(config, memory_limit, None);
         let cluster = Cluster::new(&properties, &config.group_id)?;
-        let subscription = wanted.select(&cluster.retry(&outages, Cluster::topics)?)?;
-        let Answers { found: ends, unavailable: offline } = cluster.retry(&outages, |cluster| {
-            let ends = cluster.available_ends(&subscription.partitions)?;
-            if when_offline == WhenOffline::Wait || ends.unavailable.may_be_electing() {
-                ends.unavailable.check()?;
+        let (subscription, Answers { found: ends, unavailable: offline }) = loop {
+            let subscription = wanted.select(&cluster.retry(&outages, Cluster::topics)?)?;
+            let ends = cluster.retry(&outages, |cluster| {
+                let ends = cluster.available_ends(&subscription.partitions)?;
+                if when_offline == WhenOffline::Wait || ends.unavailable.may_be_electing() {
+                    ends.unavailable.check()?;
+                }
+                Ok(ends)
+            })?;
+            // A topic that came back only after the listing may have more partitions than were assumed.
+            if ends.found.keys().all(|partition| subscription.answering.contains(&partition.topic)) {
+                break (subscription, ends);
             }
-            Ok(ends)
-        })?;
+        };
         if !offline.is_empty() {
             tracing::warn!("going on without {offline}");
         }

@@ -1,9 +1,12 @@
 //! Some of the cluster does not answer.
 
 use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE;
-use replay_kafka::Reason;
+use replay_common::Outages;
+use replay_kafka::{Affixes, Reason};
 
 use super::*;
+use crate::journal::config::tests::read_kafka;
+use crate::journal::kafka::{JournalScan, TopicSelector, WhenOffline};
 
 fn goes_on_without_broker_1(end_it: impl Fn(&Mock)) {
     let (mock, storage) = (Mock::new(&[1, 1]), Arc::new(Storage::default()));
@@ -82,6 +85,21 @@ fn a_topic_that_cannot_answer_does_not_pass_for_empty() {
     mock.cluster().topic_error("j.release", rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR).unwrap();
     assert_eq!(worker.wait().unwrap(), Ending::Finished);
     assert_eq!(storage.count(), 20);
+}
+
+#[test]
+fn a_scan_has_every_partition_of_a_topic_that_comes_back() {
+    let (mock, outages) = (Mock::new(&[1, 2, 3]), Outages::default());
+    mock.cluster().topic_error(ORIGINS, RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE).unwrap();
+    let brokers = mock.cluster().bootstrap_servers();
+    let (journal, kafka) = read_kafka(&format!("brokers: '{brokers}', group_id: g, prefix: j")).unwrap();
+    let (wanted, watched) = (TopicSelector::new(&journal, &kafka, &[Affixes::default()]), outages.clone());
+    let scan =
+        std::thread::spawn(move || JournalScan::open(&kafka, &wanted, None, WhenOffline::Wait, 1 << 20, outages));
+
+    until("the outage", || !watched.ongoing().is_empty());
+    mock.cluster().topic_error(ORIGINS, rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR).unwrap();
+    assert_eq!(Vec::from_iter(scan.join().unwrap().unwrap().spans.keys().cloned()), [0, 1, 2].map(origins));
 }
 
 #[test]
