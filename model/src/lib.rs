@@ -4,6 +4,7 @@
 //!
 //! A message has under 4 GiB and at most [`MAX_DEPTH`] levels. Metadata that is kept has the limits of [`Value`].
 
+mod compare;
 mod date;
 mod error;
 mod graph;

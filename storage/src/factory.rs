@@ -8,6 +8,7 @@ use replay_common::settings::{ConfigError, Section};
 
 use crate::check::{Check, WRITABLE};
 use crate::fill::FillTarget;
+use crate::reader::Reader;
 use crate::storage::{Access, Storage};
 
 /// Reads the keys of a backend, and opens it.
@@ -26,6 +27,11 @@ pub trait BackendFactory: Send + Sync + 'static {
     /// Opens it only to ask what is [missing](Storage::missing). That must create nothing, not even a file.
     fn open_for_lookups(&self) -> Result<Arc<dyn Storage>, Error> {
         self.open()
+    }
+
+    /// `None` if it cannot give its objects back. Like [`Self::open_for_lookups`], it waits for no server and creates nothing.
+    fn open_reader(&self) -> Result<Option<Arc<dyn Reader>>, Error> {
+        Ok(None)
     }
 
     /// For `replay check`. `with_references` says that a layer will call [`Storage::add_references`].

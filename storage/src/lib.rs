@@ -1,6 +1,7 @@
 //! What a backend or a layer of `replay` implements.
 //!
 //! - A **backend** is a [`Storage`], and a [`BackendFactory`] that reads its keys from the config and opens it.
+//!   It may also offer a [`Reader`], which gives its objects back.
 //! - A **layer** stands in front of another storage. It is a [`Layer`], and a [`LayerFactory`].
 //! - A [`Registry`] gives each factory the name that a config uses for it as `cls`.
 //! - A [`Pipeline`] is a config's `storage` section, as read with a registry.
@@ -57,6 +58,7 @@ mod implied;
 mod layer;
 mod layers;
 mod pipeline;
+mod reader;
 mod registry;
 mod retry;
 mod storage;
@@ -69,6 +71,7 @@ pub use factory::{BackendFactory, LayerFactory, Tenacity};
 pub use implied::implied_by;
 pub use layer::Layer;
 pub use pipeline::{Pipeline, read_class};
+pub use reader::{Ability, BrokenRow, Page, Range, Reader, Stored};
 pub use registry::Registry;
 pub use replay_common::{Error, ErrorKind, Outages, settings};
 pub use replay_model as model;

@@ -9,6 +9,7 @@ use replay_common::settings::{ConfigError, Section, Setting};
 use crate::check::Check;
 use crate::factory::{BackendFactory, LayerFactory, Tenacity};
 use crate::fill::FillTarget;
+use crate::reader::Reader;
 use crate::registry::{Class, Registry};
 use crate::storage::{Access, Storage};
 
@@ -83,6 +84,11 @@ impl Pipeline {
     /// The backend alone, to ask what is [missing](Storage::missing). It creates nothing, not even a file.
     pub fn open_for_lookups(&self) -> Result<Arc<dyn Storage>, Error> {
         self.backend.factory.open_for_lookups()
+    }
+
+    /// The backend's [`Reader`], if it has one. Layers play no part in reading.
+    pub fn open_reader(&self) -> Result<Option<Arc<dyn Reader>>, Error> {
+        self.backend.factory.open_reader()
     }
 
     /// A named check for each step that has a server or a file, so that one's failure hides no other's.

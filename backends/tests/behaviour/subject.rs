@@ -47,6 +47,9 @@ impl Subject {
         if read(&self.config).is_durable() {
             suite = suite.reopening(|| self.reopen_backend()).reading_edges(|edges| self.stored(edges));
         }
+        if let Some(reader) = read(&self.config).open_reader().unwrap() {
+            suite = suite.reading_back(reader);
+        }
         suite.run().await;
     }
 

@@ -130,6 +130,10 @@ impl Entries {
         names.windows(2).find(|pair| pair[0] == pair[1]).map(|pair| pair[0])
     }
 
+    pub(crate) fn sort_by_name(&mut self) {
+        self.slots.sort_by_key(|slot| slot.name.read(&self.buffer));
+    }
+
     pub(super) fn in_git_order(&self) -> Cow<'_, Self> {
         let buffer: &[u8] = &self.buffer;
         if self.slots.is_sorted_by(|a, b| git_order(a, b, buffer).is_le()) {

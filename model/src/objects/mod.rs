@@ -14,7 +14,8 @@ macro_rules! named_enum {
                 match self { $(Self::$variant => $text),* }
             }
 
-            fn from_name(name: &str) -> Option<Self> {
+            /// The reverse of [`Self::name`].
+            pub fn from_name(name: &str) -> Option<Self> {
                 match name {
                     $($text => Some(Self::$variant),)*
                     _ => None,

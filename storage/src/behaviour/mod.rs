@@ -15,6 +15,7 @@
 
 mod cases;
 pub mod objects;
+mod reading;
 #[cfg(test)]
 mod tests;
 
@@ -24,7 +25,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use replay_model::Reference;
 
-use crate::Storage;
+use crate::{Reader, Storage};
 
 type StoredEdges<'a> = Box<dyn Fn(&[Reference]) -> Vec<Reference> + 'a>;
 
@@ -33,12 +34,13 @@ pub struct Suite<'a> {
     storage: Arc<dyn Storage>,
     reopen: Option<Box<dyn Fn() -> Arc<dyn Storage> + 'a>>,
     stored_edges: Option<StoredEdges<'a>>,
+    reader: Option<Arc<dyn Reader>>,
 }
 
 impl<'a> Suite<'a> {
     /// `storage` must be empty.
     pub fn new(storage: Arc<dyn Storage>) -> Self {
-        Self { storage, reopen: None, stored_edges: None }
+        Self { storage, reopen: None, stored_edges: None, reader: None }
     }
 
     /// Also tests that objects are durable. `reopen` opens the same backend anew, with no layer.
@@ -52,6 +54,12 @@ impl<'a> Suite<'a> {
     #[must_use]
     pub fn reading_edges(self, stored: impl Fn(&[Reference]) -> Vec<Reference> + 'a) -> Self {
         Self { stored_edges: Some(Box::new(stored)), ..self }
+    }
+
+    /// Also tests the backend's reader, and judges `add` by what that gives back.
+    #[must_use]
+    pub fn reading_back(self, reader: Arc<dyn Reader>) -> Self {
+        Self { reader: Some(reader), ..self }
     }
 
     /// Runs every case, on a tokio runtime that has time enabled.
@@ -83,6 +91,23 @@ impl<'a> Suite<'a> {
             references_may_come_again(self.stored_edges.as_ref()),
             each_valid_vector_is_stored_or_refused
         );
+        macro_rules! run_reading {
+            ($reader:expr, $($case:ident),*) => {
+                $(if AssertUnwindSafe(reading::$case(storage, $reader)).catch_unwind().await.is_err() {
+                    failed.push(stringify!($case));
+                })*
+            };
+        }
+        if let Some(reader) = self.reader.as_deref() {
+            run_reading!(
+                reader,
+                what_is_added_comes_back,
+                each_stored_vector_comes_back,
+                a_swhid_finds_its_object,
+                ranges_hold_each_object_once,
+                an_object_can_be_replaced
+            );
+        }
         assert!(failed.is_empty(), "failed: {failed:#?}");
     }
 }
