@@ -128,11 +128,7 @@ impl Object {
 
     /// Whether it has a person, and each is only a 32-byte `fullname`. With a raw manifest, its id may still match.
     pub fn looks_anonymised(&self) -> bool {
-        let persons = match self {
-            Self::Revision(revision) => [revision.author.as_ref(), revision.committer.as_ref()],
-            Self::Release(release) => [release.author.as_ref(), None],
-            _ => return false,
-        };
+        let persons = self.persons();
         persons.iter().any(Option::is_some) && persons.into_iter().flatten().all(Person::looks_anonymised)
     }
 
@@ -155,6 +151,48 @@ impl Object {
             }
             _ => None,
         }
+    }
+
+    /// Like [`Self::anonymised`], but a person who is a hash already stays as it is.
+    pub fn anonymised_once(&self) -> Option<Self> {
+        let raw_manifest = match self {
+            Self::Revision(revision) => &revision.raw_manifest,
+            Self::Release(release) => &release.raw_manifest,
+            _ => return None,
+        };
+        // A real name may look like a hash, but only a real one is hashed into the id.
+        let is_real = |person: &Person| match raw_manifest {
+            _ if !person.looks_anonymised() => true,
+            Some(manifest) => manifest.windows(person.fullname.len()).any(|part| part == person.fullname),
+            None => self.hashes_to_its_id() == Some(true),
+        };
+        let mut object = self.clone();
+        object.persons_mut().filter(|person| is_real(person)).for_each(|person| *person = person.anonymised());
+        Some(object)
+    }
+
+    /// `None` for the types that are not hashed.
+    pub fn hashes_to_its_id(&self) -> Option<bool> {
+        self.id().map(|id| matches!(self.computed_id(), Ok(Some(computed)) if id[..] == computed))
+    }
+
+    /// The author and the committer of a revision, or the author of a release.
+    pub fn persons(&self) -> [Option<&Person>; 2] {
+        match self {
+            Self::Revision(revision) => [revision.author.as_ref(), revision.committer.as_ref()],
+            Self::Release(release) => [release.author.as_ref(), None],
+            _ => [None; 2],
+        }
+    }
+
+    /// Those of [`Self::persons`] that it has.
+    pub fn persons_mut(&mut self) -> impl Iterator<Item = &mut Person> {
+        let persons = match self {
+            Self::Revision(revision) => [revision.author.as_mut(), revision.committer.as_mut()],
+            Self::Release(release) => [release.author.as_mut(), None],
+            _ => [None, None],
+        };
+        persons.into_iter().flatten()
     }
 
     /// The URL of an origin, a visit or a status.

@@ -75,5 +75,5 @@ pub use reader::{Ability, BrokenRow, Page, Range, Reader, Stored};
 pub use registry::Registry;
 pub use replay_common::{Error, ErrorKind, Outages, settings};
 pub use replay_model as model;
-pub use retry::{Deadlines, Retrying};
+pub use retry::{Deadlines, Retrying, RetryingReader};
 pub use storage::{Access, Entry, Reason, Refusal, Storage};

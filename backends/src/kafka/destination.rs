@@ -57,9 +57,9 @@ impl Destination {
             object.encode_for_journal(&mut value);
             Outgoing::new(topic, object.kafka_key(), value)
         };
-        match self.anonymize.then(|| object.anonymised()).flatten() {
+        match self.anonymize.then(|| object.anonymised_once()).flatten() {
             // It is anonymised already. Hashing the hashes would give its persons other names than they have upstream.
-            Some(_) if object.is_anonymised() => vec![message(names.ordinary(name), object)],
+            Some(same) if object.looks_anonymised() && same == *object => vec![message(names.ordinary(name), object)],
             Some(anonymised) => {
                 vec![message(names.privileged(name), object), message(names.ordinary(name), &anonymised)]
             }

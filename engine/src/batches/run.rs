@@ -248,8 +248,8 @@ impl<'a> Run<'a> {
 
     fn publish_lag(&self) {
         let mut lags = [None; ObjectType::ALL.len()];
-        for (topic, lag) in self.ledger.lags().filter_map(|(lease, lag)| Some((lease.topic()?, lag))) {
-            *lags[topic.object_type as usize].get_or_insert(0) += lag;
+        for (object_type, lag) in self.ledger.lags().filter_map(|(lease, lag)| Some((lease.object_type()?, lag))) {
+            *lags[object_type as usize].get_or_insert(0) += lag;
         }
         for (object_type, lag) in ObjectType::ALL.into_iter().zip(lags) {
             self.engine.tally.set_lag(object_type.name(), lag);

@@ -29,6 +29,7 @@ pub struct Failure {
 pub enum Kind {
     WrongId,
     BrokenRule,
+    BrokenRow,
     UnnumberedVisit,
     BlockedOrigin,
     HashCollision,
@@ -43,9 +44,8 @@ impl Kind {
     /// has changed, so a worker tolerates only so many.
     pub(crate) fn is_known(self) -> bool {
         match self {
-            Self::WrongId | Self::BrokenRule | Self::UnnumberedVisit | Self::BlockedOrigin | Self::HashCollision => {
-                true
-            }
+            Self::WrongId | Self::BrokenRule | Self::BrokenRow | Self::UnnumberedVisit => true,
+            Self::BlockedOrigin | Self::HashCollision => true,
             Self::Undecodable | Self::Malformed | Self::Refused | Self::Poison => false,
         }
     }

@@ -10,6 +10,7 @@ use replay_storage::Entry;
 use super::{Decoded, KnownMismatches};
 use crate::batches::Batch;
 use crate::failures::{Failure, Kind};
+use crate::journal::storage::broken_row_in;
 
 #[derive(Clone)]
 pub struct Decoder {
@@ -39,6 +40,10 @@ impl Decoder {
                     decoded.objects.push(object);
                     decoded.indexes.push(index);
                 }
+                // It says nothing of the journal's format, and so must not end the run.
+                Err(failure) if !failure.kind.is_known() && message.lease.part().is_some() => {
+                    decoded.failures.push((index, Failure { kind: Kind::BrokenRow, ..failure }));
+                }
                 Err(failure) => decoded.failures.push((index, failure)),
             }
         }
@@ -46,6 +51,9 @@ impl Decoder {
     }
 
     pub fn message(&self, object_type: ObjectType, value: &Bytes) -> Result<Entry, Failure> {
+        if let Some(problem) = broken_row_in(value) {
+            return Err(Failure::new(Kind::BrokenRow, problem, None));
+        }
         let object = Arc::new(Object::decode(object_type, value).map_err(|error| Failure::of_decoding(error, None))?);
         if let Some(Err(cause)) = object.as_origin_visit().map(OriginVisit::required_number) {
             return Err(Failure::new(Kind::UnnumberedVisit, cause, Some(object)));

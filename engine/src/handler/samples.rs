@@ -42,7 +42,7 @@ impl Samples {
             Log::Topic { partition, .. } => {
                 Some(Sample { partition: partition.clone(), offset: *offset, object: object.clone() })
             }
-            Log::File(_) | Log::Records => None,
+            Log::File(_) | Log::Records | Log::Storage(_) => None,
         });
         let samples: Vec<Sample> = samples.take(OBJECTS_PER_BATCH).collect();
         if samples.is_empty() {

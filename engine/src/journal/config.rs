@@ -3,10 +3,12 @@
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
-use replay_common::settings::{ConfigError, FromSetting, Section, Setting};
+use replay_common::settings::{ConfigError, Section, Setting};
 use replay_kafka::{Properties, StartAt};
 use replay_model::ObjectType;
+use replay_storage::Registry;
 
+use super::storage_config::StorageConfig;
 use crate::storm::Spout;
 
 #[derive(Debug)]
@@ -24,6 +26,7 @@ pub enum JournalSource {
     Kafka(KafkaConfig),
     /// A stream file; `-` is standard input.
     Stream(PathBuf),
+    Storage(StorageConfig),
 }
 
 #[derive(Clone, Debug)]
@@ -46,18 +49,19 @@ pub enum OnEof {
     Restart,
 }
 
-impl FromSetting for JournalConfig {
-    fn from_setting(setting: Setting) -> Result<Self, ConfigError> {
+impl JournalConfig {
+    /// A storage that is read may be any of those in `registry`.
+    pub fn read(setting: Setting, registry: &Registry) -> Result<Self, ConfigError> {
         let mut keys: Section = setting.read()?;
-        let is_kafka = keys.required::<Setting>("cls")?.one_of(&[("kafka", true), ("stream", false)])?;
+        let cls = keys.required::<Setting>("cls")?.one_of(&["kafka", "stream", "storage"].map(|it| (it, it)))?;
         let privileged = keys.or_default("privileged")?;
         let object_types = keys.or_default("object_types")?;
         let batch_size = keys.optional("batch_size")?;
         let stop_after_objects = keys.optional("stop_after_objects")?.and_then(NonZeroU64::new);
-        let source = if is_kafka {
-            JournalSource::Kafka(KafkaConfig::read(&mut keys)?)
-        } else {
-            JournalSource::Stream(keys.required("path")?)
+        let source = match cls {
+            "kafka" => JournalSource::Kafka(KafkaConfig::read(&mut keys)?),
+            "stream" => JournalSource::Stream(keys.required("path")?),
+            _ => JournalSource::Storage(StorageConfig::read(&mut keys, registry)?),
         };
         keys.finish()?;
         Ok(Self { source, privileged, object_types, batch_size, stop_after_objects })
@@ -111,7 +115,7 @@ pub(crate) mod tests {
 
     pub(crate) fn read_kafka(keys: &str) -> Result<(JournalConfig, KafkaConfig), ConfigError> {
         let section = Node::parse(&format!("{{cls: kafka, {keys}}}")).unwrap();
-        let journal: JournalConfig = Setting::new("journal_client", section).read()?;
+        let journal = JournalConfig::read(Setting::new("journal_client", section), &Registry::new())?;
         let JournalSource::Kafka(kafka) = &journal.source else { panic!("not Kafka") };
         let kafka = kafka.clone();
         Ok((journal, kafka))

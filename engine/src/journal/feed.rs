@@ -1,4 +1,4 @@
-//! A journal that keeps no offsets: it passes on what a reader sends, as fast as the engine asks.
+//! A journal outside any group: it passes on what a reader sends, as fast as the engine asks.
 
 use async_trait::async_trait;
 use replay_common::{Error, ErrorKind};
@@ -27,7 +27,12 @@ impl Journal for Feed {
         match request {
             Request::Read => self.wanted = true,
             Request::Close => self.closed = true,
-            Request::Hold(_) | Request::Commit(_) | Request::Released => {}
+            Request::Commit(commits) => {
+                for (lease, offset) in commits {
+                    lease.part().inspect(|part| part.commit(offset));
+                }
+            }
+            Request::Hold(_) | Request::Released => {}
         }
     }
 

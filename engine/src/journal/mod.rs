@@ -3,6 +3,8 @@
 pub(crate) mod config;
 mod feed;
 pub mod kafka;
+pub mod storage;
+mod storage_config;
 pub mod stream;
 mod windows;
 
@@ -18,6 +20,8 @@ use parking_lot::Mutex;
 use replay_common::Error;
 use replay_kafka::{Coverage, Partition};
 use replay_model::ObjectType;
+use storage::PartLog;
+pub use storage_config::{Share, StorageConfig};
 pub use windows::Windows;
 
 /// A journal hands over about this much at a time, or one larger message.
@@ -111,6 +115,7 @@ impl Message {
             Log::Topic { partition, .. } => format!("{partition}, offset {}", self.offset),
             Log::File(name) => format!("file {name}, byte {}", self.offset),
             Log::Records => format!("record {}", self.offset),
+            Log::Storage(_) => "the source storage".to_owned(),
         }
     }
 }
@@ -135,6 +140,8 @@ pub enum Log {
     File(String),
     /// The failure records, numbered as they are found.
     Records,
+    /// A part of a storage.
+    Storage(PartLog),
 }
 
 /// A Kafka topic of the journal.
@@ -155,8 +162,17 @@ impl Lease {
     pub fn topic(&self) -> Option<&Topic> {
         match &self.log {
             Log::Topic { topic, .. } => Some(topic),
-            Log::File(_) | Log::Records => None,
+            Log::File(_) | Log::Records | Log::Storage(_) => None,
         }
+    }
+
+    pub fn part(&self) -> Option<&PartLog> {
+        if let Log::Storage(part) = &self.log { Some(part) } else { None }
+    }
+
+    /// That of all its messages, if they have one.
+    pub(crate) fn object_type(&self) -> Option<ObjectType> {
+        self.topic().map(|topic| topic.object_type).or(self.part().map(|part| part.object_type))
     }
 }
 

@@ -16,7 +16,7 @@ pub struct Windows {
     feed: Feed,
     /// Each log, and the offset before which the engine has handled all.
     positions: BTreeMap<LeaseId, (Arc<Lease>, i64)>,
-    ends: Vec<(Arc<Lease>, i64)>,
+    ends: BTreeMap<LeaseId, (Arc<Lease>, i64)>,
     /// Read from the feed, and not yet passed on.
     held: VecDeque<Item>,
     has_feed_ended: bool,
@@ -49,7 +49,8 @@ impl Windows {
     /// Starts the next window. It ends with the message that takes it past `bytes`.
     pub fn open(&mut self, bytes: u64) {
         let starts = self.positions().map(|(lease, offset)| Start { lease: lease.clone(), offset, commit: false });
-        let announcements = [Event::Assigned(starts.collect()), Event::Ends(self.ends.clone())].into();
+        let announcements =
+            [Event::Assigned(starts.collect()), Event::Ends(self.ends.values().cloned().collect())].into();
         self.window = Window { announcements, room: bytes.max(1), ..Window::default() };
     }
 
@@ -110,7 +111,7 @@ impl Journal for Windows {
             match self.feed.next().await {
                 Event::Items(items) => self.held.extend(items),
                 Event::Ends(ends) => {
-                    self.ends.clone_from(&ends);
+                    self.ends.extend(ends.iter().map(|(lease, end)| (lease.id, (lease.clone(), *end))));
                     return Event::Ends(ends);
                 }
                 Event::Ended(Ok(())) => self.has_feed_ended = true,

@@ -14,7 +14,9 @@ pub struct Person {
 }
 
 impl Person {
-    pub(crate) fn anonymised(&self) -> Self {
+    /// With the SHA-256 of its `fullname` in the place of that, and nothing else.
+    #[must_use]
+    pub fn anonymised(&self) -> Self {
         Self { fullname: Bytes::copy_from_slice(&Sha256::digest(&self.fullname)), name: None, email: None }
     }
 

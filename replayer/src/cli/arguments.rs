@@ -8,7 +8,7 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use replay_model::ObjectType;
 use replay_storage::Registry;
 
-use super::{check, completions, dump, errors, fill, mirror, offsets, publish, replay, schemas, status, verify};
+use super::{check, completions, dump, errors, fill, mirror, offsets, publish, replay, schemas, show, status, verify};
 use crate::config::Source;
 use crate::jobs::JobContext;
 use crate::telemetry::{logging, sentry};
@@ -26,6 +26,8 @@ Examples:
   replay -C mirror.yml schemas export -o schemas.zip Save a link's schemas
   replay -C replayer-config.yml errors summary       Count the failures
   replay -C replayer-config.yml verify --repair      Store what is missing
+  replay -C replayer-config.yml verify --deep        Compare every field
+  replay -C replayer-config.yml show swh:1:rev:...   Print a stored object
   replay -C replayer-config.yml dump -o journal.zst  Copy the journal to a file
 
 Exit codes: 0 done or stopped by a signal, 1 failure, 2 bad usage or config.";
@@ -70,8 +72,10 @@ pub(super) enum Command {
     Schemas(schemas::Options),
     /// Count, read, retry or delete the records of failures
     Errors(errors::Options),
-    /// Check that the storage has every object of the journal
+    /// Check that the storage has every object of the journal, and has it right
     Verify(verify::Options),
+    /// Print a stored object, or why it is absent; or print a message
+    Show(show::Options),
     /// Copy the journal into a stream file
     Dump(dump::Options),
     /// Write a stream file to the journal's topics

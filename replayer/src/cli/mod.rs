@@ -14,8 +14,10 @@ mod output;
 mod publish;
 mod replay;
 mod schemas;
+mod show;
 mod status;
 mod time;
+mod values;
 mod verify;
 
 pub(crate) use arguments::Cli;
@@ -36,6 +38,7 @@ pub(crate) async fn run(cli: Cli, registry: Registry) -> anyhow::Result<()> {
         Some(Command::Schemas(options)) => schemas::run(context, options).await,
         Some(Command::Errors(options)) => errors::run(context, options).await,
         Some(Command::Verify(options)) => verify::run(context, options).await,
+        Some(Command::Show(options)) => show::run(context, options).await,
         Some(Command::Dump(options)) => dump::run(context, options).await,
         Some(Command::Publish(options)) => publish::run(context, options).await,
         Some(Command::Completions(options)) => completions::run(Cli::command(), &options),

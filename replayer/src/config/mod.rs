@@ -8,7 +8,7 @@ mod source;
 use std::sync::Arc;
 
 use replay_common::settings::{ConfigError, FromSetting, Node, Section, Setting};
-use replay_engine::journal::JournalConfig;
+use replay_engine::journal::{JournalConfig, JournalSource};
 use replay_mirror::MirrorConfig;
 use replay_model::ObjectType;
 use replay_storage::fill::FillTarget;
@@ -36,7 +36,10 @@ impl Config {
 
     /// `types`, unless empty, replace the file's.
     pub(crate) fn journal(&self, types: &[ObjectType]) -> Result<JournalConfig, ConfigError> {
-        let mut journal: JournalConfig = self.section("journal_client")?;
+        let mut journal = JournalConfig::read(self.section("journal_client")?, &self.registry)?;
+        if let JournalSource::Storage(source) = &mut journal.source {
+            source.storage.read_replayer_keys(&mut self.top_level("replayer")?.section("replayer")?)?;
+        }
         if !types.is_empty() {
             journal.object_types = types.to_vec();
         }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use replay_engine::handler::{Decoder, KnownMismatches};
-use replay_engine::journal::JournalConfig;
+use replay_engine::journal::{JournalConfig, JournalSource};
 use replay_model::ObjectType;
 
 use crate::config::{ReplayerConfig, Source};
@@ -22,6 +22,8 @@ impl JobContext {
         let check_ids = replayer.validate.unwrap_or(journal.privileged);
         let list = self.known_mismatched_hashes.as_deref().filter(|_| check_ids);
         let known_mismatches = list.map(KnownMismatches::load).transpose()?.unwrap_or_default();
-        Ok(Decoder { check_ids, privileged: journal.privileged, known_mismatches })
+        // A storage may hold anonymised objects whoever reads it, and a copy must have them too.
+        let privileged = journal.privileged && !matches!(journal.source, JournalSource::Storage(_));
+        Ok(Decoder { check_ids, privileged, known_mismatches })
     }
 }

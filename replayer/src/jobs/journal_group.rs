@@ -16,7 +16,7 @@ pub(crate) struct JournalGroup {
 impl JournalGroup {
     pub(crate) fn open(journal: &JournalConfig, replayer: &ReplayerConfig) -> anyhow::Result<Self> {
         let JournalSource::Kafka(kafka) = &journal.source else {
-            let why = "this command needs a `journal_client` with `cls: kafka`: a stream file has no group or offsets";
+            let why = "this command needs a `journal_client` with `cls: kafka`: a stream file or a storage has no group or offsets";
             return Err(Usage(why.into()).into());
         };
         let wanted = TopicSelector::new(journal, kafka, &replayer.copies);

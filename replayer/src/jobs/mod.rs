@@ -13,6 +13,7 @@ pub(crate) mod publish;
 pub(crate) mod replay;
 pub(crate) mod retry;
 mod runner;
+pub(crate) mod show;
 pub(crate) mod status;
 pub(crate) mod verify;
 

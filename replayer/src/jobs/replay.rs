@@ -1,6 +1,7 @@
 //! The main job: `replay -C FILE`.
 
 use std::num::NonZeroU64;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +12,8 @@ use replay_engine::batches::{Ending, Engine, RateLimit};
 use replay_engine::failures::{Recorder, Reporter};
 use replay_engine::handler::ReplayHandler;
 use replay_engine::journal::kafka::{KafkaJournal, PartitionProblems, Reports, TopicSelector};
-use replay_engine::journal::{Journal, JournalConfig, JournalSource, KafkaConfig, stream};
+use replay_engine::journal::storage::{Checkpoint, StorageScan};
+use replay_engine::journal::{Journal, JournalConfig, JournalSource, KafkaConfig, Lease, stream};
 use replay_engine::loss::LossMonitor;
 use replay_storage::{Access, Pipeline, Retrying, Storage};
 use tokio::sync::watch;
@@ -63,6 +65,7 @@ pub(crate) async fn run(
     let statsd = Arc::new(Statsd::from_environment(match &journal_config.source {
         JournalSource::Kafka(kafka) => &kafka.group_id,
         JournalSource::Stream(_) => "stream",
+        JournalSource::Storage(_) => "storage",
     }));
     let problems = PartitionProblems::new();
     let engine = Engine {
@@ -91,23 +94,29 @@ pub(crate) async fn run(
         let ((), reporter) = tokio::try_join!(checked, reporter(&replayer))?;
         // Only now: a worker that cannot write must not take partitions from those that can.
         let reports = Reports { tally: tally.clone(), statsd: statsd.clone(), problems: problems.clone() };
-        let journal = open_journal(journal_config, &replayer, wait_for_topics, reports, losses.as_deref());
+        let journal =
+            open_journal(journal_config, &storage_config, &replayer, wait_for_topics, reports, losses.as_deref());
         let first_check = async { Ok(OptionFuture::from(losses.as_ref().map(LossMonitor::at_start)).await) };
         anyhow::Ok((reporter, tokio::try_join!(journal, first_check)?.0))
     };
-    let Some((reporter, mut journal)) = stop.run_until_cancelled(opening).await.transpose()? else { return Ok(None) };
+    let Some((reporter, (mut journal, checkpoint))) = stop.run_until_cancelled(opening).await.transpose()? else {
+        return Ok(None);
+    };
 
     let recorder = Recorder { reporter, outages: tally.outages.clone() };
     let writer = ReplayHandler::new(decoder, storage, recorder, storage_config.tenacity, tally.clone(), statsd.clone());
     telemetry::ready();
     statsd.started();
-    let ending = match losses {
-        Some(losses) => {
+    let ending = match (losses, checkpoint) {
+        (Some(losses), _) => {
             let writer = Arc::new(writer.sampling(losses.samples.clone()));
             let run = async |journal: &mut dyn Journal| engine.run(journal, writer).await;
             losses.during(&mut *journal, run, replayer.loss_check_interval).await
         }
-        None => engine.run(&mut *journal, Arc::new(writer)).await,
+        (_, Some((checkpoint, leases))) => {
+            checkpoint.during(&leases, engine.run(&mut *journal, Arc::new(writer))).await
+        }
+        (None, None) => engine.run(&mut *journal, Arc::new(writer)).await,
     };
     statsd.stopped();
     drop(reporting);
@@ -154,15 +163,31 @@ pub(super) async fn reporter(replayer: &ReplayerConfig) -> Result<Option<Arc<dyn
     Ok(Some(Arc::new(redis)))
 }
 
+/// A checkpoint, and the leases whose commits it keeps.
+type Checkpointed = Option<(Checkpoint, Vec<Arc<Lease>>)>;
+
 async fn open_journal(
     config: JournalConfig,
+    target: &Pipeline,
     replayer: &ReplayerConfig,
     wait_for_topics: bool,
     reports: Reports,
     losses: Option<&LossMonitor>,
-) -> anyhow::Result<Box<dyn Journal>> {
+) -> anyhow::Result<(Box<dyn Journal>, Checkpointed)> {
     match &config.source {
-        JournalSource::Stream(path) => Ok(Box::new(stream::open(path, &config.object_types)?)),
+        JournalSource::Stream(path) => Ok((Box::new(stream::open(path, &config.object_types)?), None)),
+        JournalSource::Storage(source) => {
+            let scan = StorageScan::new(&config, source, replayer.deadlines.call, reports.tally.outages.clone())?;
+            tracing::info!("reading {}", scan.identity);
+            let open = |path: &Path| Checkpoint::open(path, &scan.identity, &target.describe().join(" > "));
+            let checkpoint = source.checkpoint.as_deref().map(open).transpose()?;
+            scan.check().await?;
+            let (feed, leases) = scan.read(match checkpoint.as_ref().and_then(Checkpoint::parts) {
+                Some(parts) => parts,
+                None => scan.estimated_parts().await?,
+            });
+            Ok((Box::new(feed), checkpoint.map(|checkpoint| (checkpoint, leases))))
+        }
         JournalSource::Kafka(kafka) => {
             let wanted = TopicSelector::new(&config, kafka, &replayer.copies);
             let kafka = KafkaConfig { storm: replayer.storm.clone(), ..kafka.clone() };
@@ -170,7 +195,7 @@ async fn open_journal(
             let open = move || KafkaJournal::open(kafka, &wanted, wait_for_topics, memory_limit, reports);
             let journal = blocking(open).await?;
             losses.inspect(|losses| journal.note(losses.last_check.subscribe()));
-            Ok(Box::new(journal))
+            Ok((Box::new(journal), None))
         }
     }
 }

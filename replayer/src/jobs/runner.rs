@@ -5,8 +5,11 @@ use std::sync::Arc;
 
 use replay_common::{Error, Tally, Usage, Vocabulary};
 use replay_engine::batches::{Engine, Handler, RateLimit};
-use replay_engine::journal::{Feed, JournalConfig};
-use replay_storage::{Access, Deadlines, Pipeline, Retrying, Storage};
+use replay_engine::journal::StorageConfig;
+use replay_engine::journal::storage::StorageScan;
+use replay_engine::journal::{Feed, JournalConfig, JournalSource};
+use replay_model::ObjectType;
+use replay_storage::{Ability, Access, Deadlines, Pipeline, Reader, Retrying, RetryingReader, Storage};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -19,6 +22,8 @@ pub(super) struct Runner {
     pub tally: Arc<Tally>,
     concurrency: usize,
     pub rate_limit: RateLimit,
+    /// Reading a storage is a load on it, and so is limited too.
+    limits_reading: bool,
     batch_size: Option<NonZeroUsize>,
     memory_limit: usize,
     deadlines: Deadlines,
@@ -41,6 +46,7 @@ impl Runner {
             batch_size: journal.batch_size,
             memory_limit: replayer.memory_limit,
             rate_limit: replayer.rate_limit.clone(),
+            limits_reading: matches!(journal.source, JournalSource::Storage(_)),
             deadlines: replayer.deadlines,
         })
     }
@@ -54,8 +60,33 @@ impl Runner {
         Ok(Arc::new(storage))
     }
 
+    /// Opens and checks the backend's reader. `purpose` names what needs it.
+    pub(super) async fn reader(
+        &self,
+        config: &Pipeline,
+        access: Access,
+        purpose: &str,
+    ) -> anyhow::Result<Arc<dyn Reader>> {
+        let (inner, outages) = (reader_of(config, purpose)?, self.tally.outages.clone());
+        let reader = RetryingReader { inner, server: "the storage", deadline: self.deadlines.call, outages };
+        let can_replace = ObjectType::ALL.into_iter().any(|it| reader.lacks(Ability::Replace, it).is_none());
+        reader.check(if can_replace { access } else { Access::Read }).await?;
+        Ok(Arc::new(reader))
+    }
+
+    /// Opens and checks a storage that is read as the journal.
+    pub(super) async fn source(
+        &self,
+        journal: &JournalConfig,
+        config: &StorageConfig,
+    ) -> anyhow::Result<Arc<StorageScan>> {
+        let scan = StorageScan::new(journal, config, self.deadlines.call, self.tally.outages.clone())?;
+        Ok(scan.check().await.and(Ok(scan))?)
+    }
+
     pub(super) async fn run(&self, journal: Feed, handler: Arc<dyn Handler>) -> anyhow::Result<()> {
-        self.run_at(RateLimit::default(), journal, handler).await
+        let limit = if self.limits_reading { self.rate_limit.clone() } else { RateLimit::default() };
+        self.run_at(limit, journal, handler).await
     }
 
     /// The same within `replayer.rate_limit`, for a handler that writes to the storage.
@@ -77,6 +108,14 @@ impl Runner {
         };
         engine.run(&mut journal, handler).await.map(drop)
     }
+}
+
+/// It does not wait out outages.
+pub(super) fn reader_of(config: &Pipeline, purpose: &str) -> anyhow::Result<Arc<dyn Reader>> {
+    let backend = config.describe().pop().unwrap_or_default();
+    Ok(config
+        .open_reader()?
+        .ok_or_else(|| Usage(format!("{purpose} needs a storage that gives its objects back, unlike {backend}")))?)
 }
 
 /// A signal drops the work at once, as there is nothing to commit. That is an error: the work is not done.

@@ -1,6 +1,7 @@
 //! The layer that is always there, outermost: it waits out outages, and halves a failing batch down to the object at fault.
 
 mod bisection;
+mod reader;
 mod streak;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use replay_common::{Backoff, Error, ErrorKind, Outages};
 use replay_model::{ObjectType, Reference};
 use tokio::time::{sleep, timeout};
 
+pub use self::reader::RetryingReader;
 use crate::batch::picked;
 use crate::{Access, Entry, Refusal, Storage};
 

@@ -69,6 +69,19 @@ impl TopicSelector {
         Self { prefix, privileged: journal.privileged, types, copies: copies.to_vec(), has_logged: Arc::default() }
     }
 
+    /// The same topics, for every type that has one.
+    #[must_use]
+    pub fn of_all_types(&self) -> Self {
+        Self { types: Vec::new(), ..self.clone() }
+    }
+
+    /// That of a topic of the journal, whether or not it is read.
+    pub fn type_of(&self, topic: &str) -> Option<ObjectType> {
+        let names = Vec::from_iter(self.copies.iter().map(|copy| self.names(copy)));
+        let has = |name| names.iter().any(|names| names.ordinary(name) == topic || names.privileged(name) == topic);
+        ObjectType::ALL.into_iter().find(|object_type| has(object_type.name()))
+    }
+
     pub(crate) fn ordinary_names(&self) -> Vec<String> {
         let types = ObjectType::or_all(&self.types);
         self.copies.iter().flat_map(|copy| types.iter().map(|it| self.names(copy).ordinary(it.name()))).collect()

@@ -8,13 +8,13 @@ mod summary;
 use std::io::{Write, stdout};
 use std::path::PathBuf;
 
-use chrono::{DateTime, SecondsFormat, Utc};
 use clap::{Args, Subcommand};
 use filter::FilterFlags;
 use replay_common::{Usage, text};
 use replay_engine::failures::{Explanation, RecordKey};
 use serde_json::json;
 
+use crate::cli::values::exact;
 use crate::failures::{Filter, Redis};
 use crate::jobs::{JobContext, errors, retry};
 
@@ -88,10 +88,6 @@ async fn purge(redis: &Redis, filter: &Filter, yes: bool, json: bool) -> anyhow:
 
 fn records(count: u64) -> String {
     text::plural(count, "record")
-}
-
-fn exact(time: DateTime<Utc>) -> String {
-    time.to_rfc3339_opts(SecondsFormat::Micros, true)
 }
 
 /// What `list` and `show` both say of a record.

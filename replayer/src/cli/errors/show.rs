@@ -7,12 +7,10 @@ use replay_engine::failures::Stored;
 use replay_model::Value;
 use serde_json::json;
 
-use super::{described, exact};
+use super::described;
 use crate::cli::json_list::JsonList;
+use crate::cli::values::write_tree;
 use crate::failures::Selection;
-
-/// Of one value, for a person. JSON has all.
-const SHOWN_BYTES: usize = 4096;
 
 pub(super) async fn run(mut selection: Selection<'_>, json: bool) -> anyhow::Result<()> {
     let (mut out, mut list, mut is_first) = (BufWriter::new(stdout()), JsonList::default(), true);
@@ -61,38 +59,4 @@ fn write_record(out: &mut impl Write, record: &Stored) -> io::Result<()> {
         Err(problem) => return writeln!(out, "no object: {}", terminal_safe(&problem)),
     };
     write_tree(out, label, &value, 0)
-}
-
-fn write_tree(out: &mut impl Write, label: &str, value: &Value, indent: usize) -> io::Result<()> {
-    writeln!(out, "{:indent$}{}", "", format!("{label} {}", on_one_line(value)).trim_end())?;
-    match value {
-        Value::Array(items) => items.iter().try_for_each(|item| write_tree(out, "-", item, indent + 2)),
-        Value::Map(pairs) => pairs.iter().try_for_each(|(key, value)| {
-            let label = if let Value::Str(name) = key { terminal_safe(name).into_owned() } else { on_one_line(key) };
-            write_tree(out, &format!("{label}:"), value, indent + 2)
-        }),
-        _ => Ok(()),
-    }
-}
-
-/// Bytes are `b"text"` if they read as such, and else hex.
-fn on_one_line(value: &Value) -> String {
-    match value {
-        Value::Nil => "null".into(),
-        Value::Bool(value) => value.to_string(),
-        Value::Int(number) => number.to_string(),
-        Value::Float(number) => format!("{number:?}"),
-        Value::Str(text) => format!("{:?}", &**text),
-        Value::Bin(bytes) if bytes.len() > SHOWN_BYTES => {
-            format!("{}... ({} bytes)", on_one_line(&Value::Bin(bytes.slice(..SHOWN_BYTES))), bytes.len())
-        }
-        Value::Bin(bytes) => match str::from_utf8(bytes) {
-            Ok(text) if text.chars().all(|c| !c.is_control() || c.is_whitespace()) => format!("b{text:?}"),
-            _ => hex::encode(bytes),
-        },
-        Value::DateTime(time) => exact(*time),
-        Value::Array(items) if items.is_empty() => "[]".into(),
-        Value::Map(pairs) if pairs.is_empty() => "{}".into(),
-        Value::Array(_) | Value::Map(_) => String::new(),
-    }
 }

@@ -42,8 +42,8 @@ pub(super) async fn run(context: &JobContext, options: &Options) -> anyhow::Resu
         })
         .await;
     }
-    // A file has no group, so its fill is all that there is to show.
-    if matches!(config.journal(&context.types)?.source, JournalSource::Stream(_))
+    // A file or a storage has no group, so its fill is all that there is to show.
+    if !matches!(config.journal(&context.types)?.source, JournalSource::Kafka(_))
         && let Some(target) = config.fill_target()
         && matches!(FillReport::of(&*target).await, Ok(Some(_)))
     {

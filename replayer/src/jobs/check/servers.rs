@@ -5,12 +5,15 @@ use std::path::Path;
 use std::time::Duration;
 
 use replay_common::text::{count, plural};
-use replay_common::{Error, ErrorKind};
+use replay_common::{Error, ErrorKind, Outages};
+use replay_engine::journal::StorageConfig;
 use replay_engine::journal::kafka::{Subscription, TopicSelector};
+use replay_engine::journal::storage::StorageScan;
 use replay_engine::journal::{JournalConfig, JournalSource, KafkaConfig};
 use replay_engine::loss::{Certainty, Findings, LossCheck};
 use replay_kafka::{Cluster, Group, GroupState, Partition, first_few};
-use replay_storage::Pipeline;
+use replay_storage::{Access, Pipeline};
+use tokio::runtime::Handle;
 
 use super::findings::{Finding, Verdict};
 use crate::config::ReplayerConfig;
@@ -45,10 +48,20 @@ pub(super) async fn in_time<T, E: From<Error>>(check: impl Future<Output = Resul
 pub(super) fn journal(journal: &JournalConfig, replayer: &ReplayerConfig, losses: Option<LossCheck>) -> Vec<Finding> {
     match &journal.source {
         JournalSource::Stream(path) => vec![Finding::of("stream", stream(path))],
+        JournalSource::Storage(config) => vec![Handle::current().block_on(source(journal, config))],
         JournalSource::Kafka(config) => {
             kafka(config, TopicSelector::new(journal, config, &replayer.copies), replayer, losses)
                 .unwrap_or_else(|error| vec![Finding::of("brokers", Err::<&str, _>(error))])
         }
+    }
+}
+
+async fn source(journal: &JournalConfig, config: &StorageConfig) -> Finding {
+    let reader = StorageScan::new(journal, config, DEADLINE, Outages::default()).and_then(|_| config.reader());
+    match reader.map_err(anyhow::Error::downcast::<Error>) {
+        Ok(reader) => Finding::of("source", in_time(reader.check(Access::Read)).await.map(|()| "it can be read")),
+        Err(Ok(error)) => Finding::of("source", Err::<&str, _>(error)),
+        Err(Err(mistake)) => Finding::new("config", Verdict::Problem, mistake),
     }
 }
 

@@ -29,6 +29,10 @@ pub(super) fn of_journal(journal: &JournalConfig, replayer: &ReplayerConfig) -> 
     lines.extend(journal.stop_after_objects.map(|count| line("stop_after_objects", count)));
     match &journal.source {
         JournalSource::Stream(path) => lines.push(line("path", path.display())),
+        JournalSource::Storage(source) => {
+            lines.extend([line("storage", source.describe()), line("share", source.share)]);
+            lines.push(line("checkpoint", or_none(source.checkpoint.as_ref().map(|path| path.display()))));
+        }
         JournalSource::Kafka(kafka) => {
             lines.push(line("prefix", &kafka.prefix));
             lines.push(line("on_eof", keyword(kafka.on_eof)));

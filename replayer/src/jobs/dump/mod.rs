@@ -46,6 +46,10 @@ pub(crate) async fn run(context: &JobContext, path: &Path) -> anyhow::Result<Out
         let dumper = |scan| Arc::new(Dumper { decoder, scan, sink: output.sink.clone(), tally: tally.clone() });
         match &journal.source {
             JournalSource::Stream(path) => runner.run(stream::open(path, &journal.object_types)?, dumper(None)).await?,
+            JournalSource::Storage(source) => {
+                let scan = runner.source(&journal, source).await?;
+                runner.run(scan.read(scan.estimated_parts().await?).0, dumper(None)).await?;
+            }
             JournalSource::Kafka(kafka) => {
                 let (wanted, kafka) = (TopicSelector::new(&journal, kafka, &replayer.copies), kafka.clone());
                 let (memory_limit, outages) = (replayer.memory_limit, tally.outages.clone());
@@ -91,7 +95,7 @@ impl Handler for Dumper {
     async fn handle(&self, batch: &Batch) -> Result<(), Halt> {
         let (row, started) = (self.tally.row(batch.object_type.name()), Instant::now());
         let mut undecodable = self.decoder.batch(batch)?.failures;
-        undecodable.retain(|(_, failure)| failure.kind == Kind::Undecodable);
+        undecodable.retain(|(_, failure)| matches!(failure.kind, Kind::Undecodable | Kind::BrokenRow));
         let mut undecodable = undecodable.into_iter().peekable();
         let (mut items, mut count) = (Vec::new(), 0);
         for (index, message) in batch.messages.iter().enumerate() {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use replay_common::{Error, ErrorKind};
+use replay_engine::journal::storage::Part;
 use replay_kafka::{Commit, Note, Partition};
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +16,7 @@ pub(super) struct Bookmark {
     pub is_loaded: bool,
 }
 
-/// A partition, or else the file.
+/// A partition, a part of a storage, or the file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct LogMark {
     topic: String,
@@ -26,6 +27,7 @@ pub(super) struct LogMark {
     pub end: i64,
     /// The metadata of a commit at `position`.
     note: String,
+    pub part: Option<Part>,
 }
 
 impl Bookmark {
@@ -58,11 +60,15 @@ impl Bookmark {
 impl LogMark {
     pub(super) fn new(Partition { topic, index }: Partition, span: Range<i64>, note: Note) -> Self {
         let note = Commit { offset: span.start, note, ..Commit::default() }.metadata();
-        Self { topic, index, start: span.start, position: span.start, end: span.end, note }
+        Self { topic, index, start: span.start, position: span.start, end: span.end, note, part: None }
     }
 
     pub(super) fn of_file(end: i64) -> Self {
         Self::new(Partition { topic: String::new(), index: 0 }, 0..end, Note::default())
+    }
+
+    pub(super) fn of_part(part: Part) -> Self {
+        Self { position: part.offset, part: Some(part.clone()), ..Self::of_file(part.end()) }
     }
 
     pub(super) fn partition(&self) -> Partition {

@@ -52,6 +52,7 @@ impl Loader<'_> {
         let places: BTreeMap<_, _> = bookmark.logs.iter().map(LogMark::partition).zip(0..).collect();
         let place_of = |lease: &Lease| match &lease.log {
             Log::Topic { partition, .. } => places.get(partition).copied(),
+            Log::Storage(part) => Some(part.number),
             Log::File(_) | Log::Records => Some(0),
         };
         for (lease, _) in windows.positions() {
@@ -69,6 +70,11 @@ impl Loader<'_> {
             let expired = expired();
             for (lease, offset) in windows.positions() {
                 let Some(log) = place_of(lease).and_then(|place| bookmark.logs.get_mut(place)) else { continue };
+                if let Some(part) = lease.part() {
+                    part.commit(offset);
+                    *log = LogMark::of_part(part.committed());
+                    continue;
+                }
                 let (partition, coverage) = (log.partition(), lease.coverage.lock().for_commit(offset));
                 let expired = expired.iter().filter(|(of, _)| *of == partition).map(|(_, span)| span);
                 log.advance(Commit { offset, coverage, ..log.commit() }, expired);

@@ -1,6 +1,6 @@
 //! `replay fill`: the first copy of a journal into an empty archive.
 //!
-//! The [`loader`] takes the journal from its [`source`], a [`file`] or [`kafka`], to the backend, which keeps a
+//! The [`loader`] takes the journal from its [`source`], a [`file`], [`kafka`] or a [`storage`], to the backend, which keeps a
 //! [`bookmark`] with each window. Then come the indexes and the group's offsets. [`attempts`] sees that through outages.
 
 mod attempts;
@@ -11,6 +11,7 @@ mod loader;
 mod progress;
 mod setup;
 mod source;
+mod storage;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use replay_common::{Error, Outages, Usage, text};
+use replay_engine::journal::storage::StorageScan;
 use replay_engine::journal::{JournalConfig, JournalSource};
 use replay_storage::Pipeline;
 use replay_storage::fill::{Fill, FillTarget, Meter, Resources, Space};
@@ -11,6 +12,7 @@ use super::bookmark::Bookmark;
 use super::file::FileSource;
 use super::kafka::KafkaSource;
 use super::source::Source;
+use super::storage::StorageSource;
 use crate::config::{Config, ReplayerConfig};
 use crate::jobs::JobContext;
 
@@ -48,6 +50,9 @@ impl Setup {
         let source: Box<dyn Source> = match &journal.source {
             JournalSource::Kafka(kafka) => Box::new(KafkaSource::new(&journal, kafka, &replayer, outages.clone())),
             JournalSource::Stream(path) => Box::new(FileSource::open(path, &journal.object_types)?),
+            JournalSource::Storage(source) => {
+                Box::new(StorageSource(StorageScan::new(&journal, source, replayer.deadlines.call, outages.clone())?))
+            }
         };
         Ok(Self { pipeline, journal, replayer, target, source })
     }

@@ -1,9 +1,11 @@
 //! What `verify` does with a batch.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::future::OptionFuture;
 use parking_lot::Mutex;
 use replay_common::{Error, Tally};
 use replay_engine::batches::{Batch, Halt, Handler, RateLimiter};
@@ -11,37 +13,63 @@ use replay_engine::failures::Failure;
 use replay_engine::handler::{Decoded, Decoder};
 use replay_engine::journal::kafka::JournalScan;
 use replay_engine::journal::{Feed, Log, Message};
-use replay_kafka::Spans;
+use replay_kafka::{Partition, Spans};
 use replay_model::ObjectType;
 use replay_storage::{Entry, Storage};
 use tokio::time::{Instant, sleep_until};
 
+use super::deep::{Difference, Inspection, Inspector};
 use super::report::{Finding, Report};
 use crate::jobs::runner::Runner;
 
 pub(super) enum Pass {
-    /// Counts, and notes where objects are absent.
+    /// Counts, and notes where objects are absent or differ.
     First,
-    /// Lists and repairs what is absent, unless the scan says that it was withdrawn.
+    /// Lists and repairs those, unless the scan says that it was withdrawn.
     Second(Option<Arc<JournalScan>>),
     /// Does both, on a journal without tombstones.
     Only,
 }
 
-/// Where the first pass found objects absent. It does not grow with their number.
+/// Where the first pass found objects amiss. It does not grow with their number.
 #[derive(Default)]
 pub(super) struct Suspects {
     pub types: BTreeSet<ObjectType>,
     pub spans: Spans,
 }
 
+impl Suspects {
+    fn add(&mut self, message: &Message) {
+        self.types.insert(message.object_type);
+        if let Log::Topic { partition, .. } = &message.lease.log {
+            self.widen(partition.clone(), message.offset..message.offset + 1);
+        }
+    }
+
+    fn widen(&mut self, partition: Partition, more: Range<i64>) {
+        let span = self.spans.entry(partition).or_insert(more.clone());
+        *span = span.start.min(more.start)..span.end.max(more.end);
+    }
+}
+
+/// What is amiss in a batch, by the indexes of its messages.
+struct Amiss {
+    /// The objects that replay would store and the storage lacks, beside the messages that replay would refuse.
+    absent: Decoded,
+    different: Vec<(usize, Difference)>,
+}
+
 pub(super) struct Checker {
     pub repairs: bool,
+    /// With `--deep`.
+    pub inspector: Option<Arc<Inspector>>,
     decoder: Decoder,
     storage: Arc<dyn Storage>,
     tally: Arc<Tally>,
     report: Arc<Report>,
     suspects: Mutex<Suspects>,
+    /// They are suspects unless other messages clear every doubt.
+    doubted: Mutex<Suspects>,
     /// Not the engine's, which would count every message that is read.
     limiter: tokio::sync::Mutex<RateLimiter>,
 }
@@ -50,12 +78,14 @@ impl Checker {
     pub(super) fn new(
         decoder: Decoder,
         storage: Arc<dyn Storage>,
+        inspector: Option<Arc<Inspector>>,
         repairs: bool,
         runner: &Runner,
         report: Arc<Report>,
     ) -> Arc<Self> {
         let (tally, limiter) = (runner.tally.clone(), RateLimiter::new(runner.rate_limit.clone()).into());
-        Arc::new(Self { repairs, decoder, storage, tally, report, suspects: Mutex::default(), limiter })
+        let (suspects, doubted) = Default::default();
+        Arc::new(Self { repairs, inspector, decoder, storage, tally, report, suspects, doubted, limiter })
     }
 
     pub(super) async fn run(self: &Arc<Self>, runner: &Runner, journal: Feed, pass: Pass) -> anyhow::Result<()> {
@@ -63,13 +93,28 @@ impl Checker {
     }
 
     pub(super) fn suspects(&self) -> Suspects {
-        std::mem::take(&mut *self.suspects.lock())
+        let [mut suspects, doubted] = [&self.suspects, &self.doubted].map(|it| std::mem::take(&mut *it.lock()));
+        if self.inspector.as_ref().is_some_and(|inspector| inspector.has_doubts()) {
+            suspects.types.extend(doubted.types);
+            doubted.spans.into_iter().for_each(|(partition, span)| suspects.widen(partition, span));
+        }
+        suspects
     }
 
-    /// The objects that replay would store and the storage lacks, beside the messages that replay would refuse.
-    async fn absent(&self, batch: &Batch) -> Result<Decoded, Error> {
+    /// A later round is only about the doubts that did not fit in the first.
+    fn is_first_round(&self) -> bool {
+        self.inspector.as_ref().is_none_or(|inspector| inspector.is_first_round())
+    }
+
+    async fn amiss(&self, batch: &Batch) -> Result<Amiss, Error> {
         let mut decoded = self.decoder.batch(batch)?;
-        let missing = self.storage.missing(&decoded.objects).await?;
+        let inspection = OptionFuture::from(self.inspector.as_ref().map(|it| it.inspect(&decoded.objects))).await;
+        let Inspection { mut missing, different } = match inspection.transpose()?.flatten() {
+            Some(inspection) => inspection,
+            None => Inspection { missing: self.storage.missing(&decoded.objects).await?, different: Vec::new() },
+        };
+        missing.retain(|_| self.is_first_round());
+        let different = different.into_iter().map(|(place, difference)| (decoded.indexes[place], difference)).collect();
         let objects: Vec<Entry> = missing.iter().map(|place| decoded.objects[*place].clone()).collect();
         let refusals = if objects.is_empty() { Vec::new() } else { self.storage.screen(&objects).await? };
         let mut refusals: BTreeMap<_, _> = refusals.into_iter().map(|refusal| (refusal.index, refusal)).collect();
@@ -83,7 +128,7 @@ impl Checker {
                 }
             }
         }
-        Ok(absent)
+        Ok(Amiss { absent, different })
     }
 
     fn count(&self, batch: &Batch, refused: &[(usize, Failure)], started: Instant) {
@@ -96,12 +141,16 @@ impl Checker {
         self.report.checked(batch.object_type, checked, refused.iter().map(|(_, failure)| failure.kind));
     }
 
-    fn suspect(&self, message: &Message) {
-        let (mut suspects, offset) = (self.suspects.lock(), message.offset);
-        suspects.types.insert(message.object_type);
-        if let Log::Topic { partition, .. } = &message.lease.log {
-            let span = suspects.spans.entry(partition.clone()).or_insert(offset..offset + 1);
-            *span = span.start.min(offset)..span.end.max(offset + 1);
+    fn suspect(&self, batch: &Batch, Amiss { absent, different }: &Amiss) {
+        absent.indexes.iter().for_each(|index| self.suspects.lock().add(&batch.messages[*index]));
+        let Some(inspector) = &self.inspector else { return };
+        for (index, difference) in different {
+            if !difference.is_certain() {
+                inspector.doubt(difference);
+                self.doubted.lock().add(&batch.messages[*index]);
+            } else if inspector.is_first_round() {
+                self.suspects.lock().add(&batch.messages[*index]);
+            }
         }
     }
 
@@ -113,9 +162,37 @@ impl Checker {
         limiter.spend(object_type, objects, Instant::now());
     }
 
-    async fn settle(&self, batch: &Batch, absent: Decoded, scan: Option<&JournalScan>) -> anyhow::Result<()> {
+    async fn settle(&self, batch: &Batch, amiss: Amiss, scan: Option<&JournalScan>) -> anyhow::Result<()> {
         let is_withdrawn = |index: &usize| scan.is_some_and(|scan| scan.is_withdrawn(&batch.messages[*index]));
         let withdrawn: HashSet<usize> = (0..batch.messages.len()).filter(is_withdrawn).collect();
+        self.settle_absent(batch, amiss.absent, &withdrawn).await?;
+        self.settle_different(batch, amiss.different, &withdrawn).await
+    }
+
+    async fn settle_different(
+        &self,
+        batch: &Batch,
+        mut damaged: Vec<(usize, Difference)>,
+        withdrawn: &HashSet<usize>,
+    ) -> anyhow::Result<()> {
+        let Some(inspector) = &self.inspector else { return Ok(()) };
+        damaged.retain(|(_, difference)| inspector.is_damage(difference));
+        self.report
+            .withdrawn(batch.object_type, damaged.extract_if(.., |(index, _)| withdrawn.contains(index)).count());
+        let mut causes = vec![None; damaged.len()];
+        if self.repairs && !damaged.is_empty() {
+            self.wait_for_turn(batch.object_type, damaged.len()).await;
+            causes = inspector.repair(&Vec::from_iter(damaged.iter().map(|(_, it)| it.wanted.clone()))).await?;
+        }
+        self.report.list(damaged.iter().zip(causes).map(|((index, difference), cause)| Finding {
+            object: &difference.wanted,
+            message: &batch.messages[*index],
+            difference: Some(difference),
+            cause,
+        }))
+    }
+
+    async fn settle_absent(&self, batch: &Batch, absent: Decoded, withdrawn: &HashSet<usize>) -> anyhow::Result<()> {
         let count = absent.objects.len();
         let (indexes, objects) =
             absent.indexes.into_iter().zip(absent.objects).filter(|(index, _)| !withdrawn.contains(index)).unzip();
@@ -126,10 +203,11 @@ impl Checker {
             missing.store(&*self.storage).await?;
         }
         let failures: BTreeMap<_, _> = missing.failures.into_iter().collect();
-        self.report.missing(missing.indexes.iter().zip(&missing.objects).map(|(index, object)| Finding {
+        self.report.list(missing.indexes.iter().zip(&missing.objects).map(|(index, object)| Finding {
             object,
             message: &batch.messages[*index],
-            failure: failures.get(index),
+            difference: None,
+            cause: failures.get(index).map(Failure::to_string),
         }))
     }
 }
@@ -140,14 +218,14 @@ struct PassHandler(Arc<Checker>, Pass);
 impl Handler for PassHandler {
     async fn handle(&self, batch: &Batch) -> Result<(), Halt> {
         let (Self(checker, pass), started) = (self, Instant::now());
-        let absent = checker.absent(batch).await?;
-        if !matches!(pass, Pass::Second(_)) {
-            checker.count(batch, &absent.failures, started);
+        let amiss = checker.amiss(batch).await?;
+        if !matches!(pass, Pass::Second(_)) && checker.is_first_round() {
+            checker.count(batch, &amiss.absent.failures, started);
         }
         match pass {
-            Pass::First => absent.indexes.iter().for_each(|index| checker.suspect(&batch.messages[*index])),
-            Pass::Second(scan) => checker.settle(batch, absent, scan.as_deref()).await?,
-            Pass::Only => checker.settle(batch, absent, None).await?,
+            Pass::First => checker.suspect(batch, &amiss),
+            Pass::Second(scan) => checker.settle(batch, amiss, scan.as_deref()).await?,
+            Pass::Only => checker.settle(batch, amiss, None).await?,
         }
         Ok(())
     }

@@ -1,145 +1,122 @@
-//! `replay verify`: is every object of the journal in the storage?
+//! `replay verify`: is every object of the journal in the storage, and with [`deep`], is it right?
 //!
-//! The first pass looks up every object, and is the only one if none is absent. Otherwise the stretches where something
-//! was absent are read again, now that the tombstones are known, to list and repair.
+//! The first of the [`passes`] looks up every object, and is the only one if all is well. Otherwise the stretches where
+//! something was amiss are read again, now that the tombstones are known, to list and repair.
 
 mod checker;
+mod deep;
+mod passes;
 mod report;
 
 use std::ops::RangeInclusive;
-use std::path::Path;
 use std::sync::Arc;
 
-use checker::{Checker, Pass};
+use checker::Checker;
 use chrono::{DateTime, Utc};
-use replay_common::{Usage, Vocabulary};
-use replay_engine::journal::kafka::{JournalScan, Reading, TopicSelector, WhenOffline};
-use replay_engine::journal::{JournalSource, stream};
-use replay_kafka::{Partition, Spans, Unavailable};
-use replay_model::ObjectType;
+use deep::Inspector;
+use passes::{Journal, Topics, is_rereadable};
+use replay_common::{Outages, Usage, Vocabulary};
+use replay_engine::journal::kafka::{JournalScan, TopicSelector, WhenOffline};
+use replay_engine::journal::{JournalConfig, JournalSource, KafkaConfig};
+use replay_kafka::{Partition, Unavailable};
 use replay_storage::Access;
 use report::Report;
 
 use super::blocking;
 use super::runner::{Runner, until_stopped};
+use crate::config::ReplayerConfig;
 use crate::jobs::JobContext;
 
 const WORDS: Vocabulary = Vocabulary { done: "checked", ..Vocabulary::REPLAY };
 
-pub(crate) use report::{Missing, MissingList, Outcome};
+pub(crate) use report::{Counts, Listed, Listing, Outcome};
 
 pub(crate) struct Options {
+    pub deep: bool,
     pub repair: bool,
     pub since: Option<DateTime<Utc>>,
     /// Of each topic. Empty for all.
     pub partitions: Vec<RangeInclusive<i32>>,
 }
 
-pub(crate) async fn run(context: &JobContext, options: Options, list: Arc<dyn MissingList>) -> anyhow::Result<Outcome> {
+pub(crate) async fn run(context: &JobContext, options: Options, list: Arc<dyn Listing>) -> anyhow::Result<Outcome> {
     let config = context.source.load()?;
-    let (storage, journal, replayer) = (config.storage()?, config.journal(&context.types)?, config.replayer()?);
+    let (pipeline, journal, replayer) = (config.storage()?, config.journal(&context.types)?, config.replayer()?);
     let decoder = context.decoder(&journal, &replayer)?;
-    let is_narrowed = options.since.is_some() || !options.partitions.is_empty();
-    if is_narrowed && matches!(journal.source, JournalSource::Stream(_)) {
-        return Err(Usage("a stream file has no times or partitions: leave out --since and --partitions".into()).into());
-    }
-    let runner = Runner::start(WORDS, &journal, &replayer, replayer.concurrency(&storage)).await?;
-    let report = Arc::new(Report::new(options.repair, list));
-    let mut offline = Unavailable::default();
-    let expired = until_stopped("the journal is not verified", async {
-        let storage = runner.storage(&storage, if options.repair { Access::Write } else { Access::Read }).await?;
-        let checker = Checker::new(decoder, storage, options.repair, &runner, report.clone());
-        match &journal.source {
+    options.check(&journal.source)?;
+    let runner = Runner::start(WORDS, &journal, &replayer, replayer.concurrency(&pipeline)).await?;
+    let report = Arc::new(Report::new(options.deep, options.repair, list));
+    until_stopped("the journal is not verified", async {
+        let access = if options.repair { Access::Write } else { Access::Read };
+        let reader = if options.deep { Some(runner.reader(&pipeline, access, "--deep").await?) } else { None };
+        let storage = runner.storage(&pipeline, access).await?;
+        let (source, offline) = match &journal.source {
             JournalSource::Stream(path) => {
-                verify_stream(&runner, &checker, path, &journal.object_types).await.and(Ok(0))
+                (Journal::Stream { path: path.clone(), types: journal.object_types.clone() }, Unavailable::default())
+            }
+            JournalSource::Storage(config) => {
+                (Journal::Storage(runner.source(&journal, config).await?), Unavailable::default())
             }
             JournalSource::Kafka(kafka) => {
-                let (wanted, kafka) = (TopicSelector::new(&journal, kafka, &replayer.copies), kafka.clone());
-                let (since, memory_limit, outages) =
-                    (options.since, replayer.memory_limit, runner.tally.outages.clone());
-                let when_offline = if options.repair { WhenOffline::Wait } else { WhenOffline::LeaveOut };
-                let scan =
-                    blocking(move || JournalScan::open(&kafka, &wanted, since, when_offline, memory_limit, outages))
-                        .await?;
-                offline.clone_from(&scan.offline);
-                offline.0.retain(|it, _| is_chosen(it, &options.partitions));
-                if scan.spans.keys().all(|it| !is_chosen(it, &options.partitions)) {
-                    offline.check()?;
-                }
-                verify_topics(&runner, &checker, scan, &options.partitions).await
+                open_topics(&journal, kafka, &replayer, &options, &runner.tally.outages).await?
             }
-        }
+        };
+        let of_source = if let Journal::Storage(scan) = &source { Some(scan.reader.clone()) } else { None };
+        let inspector = reader.map(|it| Arc::new(Inspector::new(it, of_source, decoder.clone(), journal.privileged)));
+        let checker = Checker::new(decoder, storage, inspector.clone(), options.repair, &runner, report.clone());
+        source.verify(&runner, &checker).await?;
+        Ok(report.conclude(source.expired(), offline, inspector.map(|it| it.uncompared()).unwrap_or_default()))
     })
-    .await?;
-    Ok(report.conclude(expired, offline))
+    .await
 }
 
-fn is_chosen(partition: &Partition, chosen: &[RangeInclusive<i32>]) -> bool {
-    chosen.is_empty() || chosen.iter().any(|range| range.contains(&partition.index))
-}
+impl Options {
+    fn check(&self, source: &JournalSource) -> Result<(), Usage> {
+        let is_narrowed = self.since.is_some() || !self.partitions.is_empty();
+        Err(Usage(
+            match source {
+                JournalSource::Stream(_) if is_narrowed => {
+                    "a stream file has no times or partitions: leave out --since and --partitions"
+                }
+                JournalSource::Storage(_) if is_narrowed => {
+                    "a storage has no times or partitions: split the work with `share`"
+                }
+                JournalSource::Stream(path) if self.deep && !is_rereadable(path) && (path == "-" || path.exists()) => {
+                    "--deep may read its journal again, so `path` must be a file, and not a pipe"
+                }
+                _ => return Ok(()),
+            }
+            .into(),
+        ))
+    }
 
-/// Storing a visit stores its origin, and so on. Types are repaired in this order, so that each is counted as found.
-fn stage(object_type: ObjectType) -> usize {
-    match object_type {
-        ObjectType::OriginVisit | ObjectType::RawExtrinsicMetadata => 1,
-        ObjectType::OriginVisitStatus => 2,
-        _ => 0,
+    fn chooses(&self, partition: &Partition) -> bool {
+        self.partitions.is_empty() || self.partitions.iter().any(|range| range.contains(&partition.index))
     }
 }
 
-fn in_stages(mut types: Vec<ObjectType>) -> Vec<Vec<ObjectType>> {
-    types.sort_by_key(|it| stage(*it));
-    types.chunk_by(|a, b| stage(*a) == stage(*b)).map(<[_]>::to_vec).collect()
-}
-
-async fn verify_stream(
-    runner: &Runner,
-    checker: &Arc<Checker>,
-    path: &Path,
-    types: &[ObjectType],
-) -> anyhow::Result<()> {
-    let is_rereadable = path != Path::new("-") && path.is_file();
-    if !(checker.repairs && is_rereadable) {
-        return checker.run(runner, stream::open(path, types)?, Pass::Only).await;
+/// Also returns the chosen partitions that are left out, as they have no leader.
+async fn open_topics(
+    journal: &JournalConfig,
+    kafka: &KafkaConfig,
+    replayer: &ReplayerConfig,
+    options: &Options,
+    outages: &Outages,
+) -> anyhow::Result<(Journal, Unavailable)> {
+    let wanted = TopicSelector::new(journal, kafka, &replayer.copies);
+    let when_offline = if options.repair { WhenOffline::Wait } else { WhenOffline::LeaveOut };
+    let opener = |wanted: TopicSelector, since| {
+        let (kafka, memory_limit, outages) = (kafka.clone(), replayer.memory_limit, outages.clone());
+        move || JournalScan::open(&kafka, &wanted, since, when_offline, memory_limit, outages.clone())
+    };
+    let open_whole = Arc::new(opener(wanted.of_all_types(), None));
+    let scan = blocking(opener(wanted, options.since)).await?;
+    let (mut ours, mut offline) = (scan.spans.clone(), scan.offline.clone());
+    ours.retain(|it, _| options.chooses(it));
+    offline.0.retain(|it, _| options.chooses(it));
+    if ours.is_empty() {
+        offline.check()?;
+        return Err(Usage("no topic has any of the --partitions".into()).into());
     }
-    checker.run(runner, stream::open(path, types)?, Pass::First).await?;
-    for types in in_stages(checker.suspects().types.into_iter().collect()) {
-        checker.run(runner, stream::open(path, &types)?, Pass::Second(None)).await?;
-    }
-    Ok(())
-}
-
-/// Returns how many offsets, among which objects were absent, left the log before they could be listed.
-async fn verify_topics(
-    runner: &Runner,
-    checker: &Arc<Checker>,
-    scan: Arc<JournalScan>,
-    partitions: &[RangeInclusive<i32>],
-) -> anyhow::Result<u64> {
-    let mut ours = scan.spans.clone();
-    ours.retain(|it, _| is_chosen(it, partitions));
-    anyhow::ensure!(!ours.is_empty(), Usage("no topic has any of the --partitions".into()));
-    checker.run(runner, scan.read(ours.clone(), Reading::Whole), Pass::First).await?;
-    let suspects = checker.suspects();
-    for types in in_stages(suspects.types.into_iter().collect()) {
-        let is_of_stage = |partition: &Partition| scan.type_of(partition).is_some_and(|it| types.contains(&it));
-
-        // A tombstone may have come while we read, and one whose key is spelt otherwise may be in any partition.
-        let asked = scan.clone();
-        let mut unread = Spans::new();
-        for (partition, end) in blocking(move || Ok(asked.present_ends()?)).await? {
-            let start = ours.get(&partition).map(|read| read.end).or(scan.spans.get(&partition).map(|all| all.start));
-            unread.extend(
-                start.filter(|start| is_of_stage(&partition) && *start < end).map(|start| (partition, start..end)),
-            );
-        }
-        if !unread.is_empty() {
-            checker.run(runner, scan.read(unread, Reading::Tombstones), Pass::First).await?;
-        }
-
-        let mut spans = suspects.spans.clone();
-        spans.retain(|partition, _| is_of_stage(partition));
-        checker.run(runner, scan.read(spans, Reading::MarkingWithdrawn), Pass::Second(Some(scan.clone()))).await?;
-    }
-    Ok(scan.expired())
+    Ok((Journal::Topics(Topics { scan, ours, open_whole }), offline))
 }

@@ -1,16 +1,17 @@
-//! What `verify` finds: each missing object as it comes, then the counts.
+//! What `verify` finds: each missing or damaged object as it comes, then the counts.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use replay_common::text;
-use replay_engine::failures::{Failure, Kind};
+use replay_engine::failures::Kind;
 use replay_engine::journal::Message;
 use replay_kafka::Unavailable;
 use replay_model::{Key, Object, ObjectType};
 use serde::Serialize;
 
-use crate::jobs::verify::Arc;
+use super::deep::Difference;
 
 /// An object may be in the journal several times. Up to this many are remembered, to be reported once.
 const MOST_REMEMBERED: usize = 200_000;
@@ -18,31 +19,40 @@ const MOST_REMEMBERED: usize = 200_000;
 pub(super) struct Finding<'a> {
     pub object: &'a Object,
     pub message: &'a Message,
+    /// `None` if it is missing.
+    pub difference: Option<&'a Difference>,
     /// Why it could not be repaired.
-    pub failure: Option<&'a Failure>,
+    pub cause: Option<String>,
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
 pub(crate) struct Counts {
     pub checked: u64,
     pub missing: u64,
+    /// Only `--deep` looks for these, and prints this.
+    #[serde(skip)]
+    pub damaged: u64,
     pub repaired: u64,
     pub withdrawn: u64,
     pub refused: u64,
 }
 
-pub(crate) struct Missing {
+pub(crate) struct Listed {
     pub object_type: ObjectType,
     pub id: String,
     pub place: String,
+    /// Those that differ, if it is damaged.
+    pub fields: Option<Vec<String>>,
+    /// Why its row makes no object.
+    pub problem: Option<String>,
     pub repaired: bool,
     /// Why it could not be repaired.
     pub cause: Option<String>,
 }
 
-/// Takes the missing objects as they are found, as there may be more than fit in memory.
-pub(crate) trait MissingList: Send + Sync {
-    fn append(&self, objects: &[Missing]) -> std::io::Result<()>;
+/// Takes the missing and damaged objects as they are found, as there may be more than fit in memory.
+pub(crate) trait Listing: Send + Sync {
+    fn append(&self, objects: &[Listed]) -> std::io::Result<()>;
 }
 
 pub(crate) struct Outcome {
@@ -53,12 +63,16 @@ pub(crate) struct Outcome {
     /// How many offsets, among which objects were absent, left the log before they could be listed.
     pub expired: u64,
     pub offline: Unavailable,
+    pub is_deep: bool,
+    /// The types whose presence alone was checked all the same, and why.
+    pub uncompared: BTreeMap<&'static str, &'static str>,
     repairs: bool,
 }
 
 pub(super) struct Report {
+    is_deep: bool,
     repairs: bool,
-    list: Arc<dyn MissingList>,
+    list: Arc<dyn Listing>,
     state: Mutex<State>,
 }
 
@@ -70,8 +84,8 @@ struct State {
 }
 
 impl Report {
-    pub(super) fn new(repairs: bool, list: Arc<dyn MissingList>) -> Self {
-        Self { repairs, list, state: Mutex::default() }
+    pub(super) fn new(is_deep: bool, repairs: bool, list: Arc<dyn Listing>) -> Self {
+        Self { is_deep, repairs, list, state: Mutex::default() }
     }
 
     pub(super) fn checked(&self, object_type: ObjectType, count: usize, refused: impl Iterator<Item = Kind>) {
@@ -88,10 +102,10 @@ impl Report {
         self.state.lock().types.entry(object_type.name()).or_default().withdrawn += count as u64;
     }
 
-    pub(super) fn missing<'a>(&self, findings: impl Iterator<Item = Finding<'a>>) -> anyhow::Result<()> {
-        let (state, mut missing) = (&mut *self.state.lock(), Vec::new());
-        for Finding { object, message, failure } in findings {
-            let (object_type, repaired) = (object.object_type(), self.repairs && failure.is_none());
+    pub(super) fn list<'a>(&self, findings: impl Iterator<Item = Finding<'a>>) -> anyhow::Result<()> {
+        let (state, mut listed) = (&mut *self.state.lock(), Vec::new());
+        for Finding { object, message, difference, cause } in findings {
+            let (object_type, repaired) = (object.object_type(), self.repairs && cause.is_none());
             let key = (object_type, object.key().detached());
             if state.reported.contains(&key) {
                 continue;
@@ -100,41 +114,63 @@ impl Report {
                 state.reported.insert(key);
             }
             let counts = state.types.entry(object_type.name()).or_default();
-            counts.missing += 1;
+            *if difference.is_some() { &mut counts.damaged } else { &mut counts.missing } += 1;
             counts.repaired += u64::from(repaired);
-            let cause = failure.map(Failure::to_string);
-            missing.push(Missing { object_type, id: name(object), place: message.place(), repaired, cause });
+            let (fields, problem) =
+                (difference.map(|it| it.fields.clone()), difference.and_then(|it| it.problem.clone()));
+            listed.push(Listed {
+                object_type,
+                id: name(object),
+                place: message.place(),
+                fields,
+                problem,
+                repaired,
+                cause,
+            });
         }
-        if missing.is_empty() {
+        if listed.is_empty() {
             return Ok(());
         }
-        match self.list.append(&missing) {
+        match self.list.append(&listed) {
             // A repair goes on if its list cannot be printed. Any other run fails, lest the storage seem complete.
-            Err(_) if !self.repairs => anyhow::bail!("objects are missing, and their list can be written no further"),
+            Err(_) if !self.repairs => {
+                anyhow::bail!("objects are missing or damaged, and their list can be written no further")
+            }
             _ => Ok(()),
         }
     }
 
-    pub(super) fn conclude(&self, expired: u64, offline: Unavailable) -> Outcome {
+    pub(super) fn conclude(
+        &self,
+        expired: u64,
+        offline: Unavailable,
+        uncompared: BTreeMap<&'static str, &'static str>,
+    ) -> Outcome {
         let State { types, refusals, .. } = std::mem::take(&mut *self.state.lock());
         let total = types.values().fold(Counts::default(), |sum, row| Counts {
             checked: sum.checked + row.checked,
             missing: sum.missing + row.missing,
+            damaged: sum.damaged + row.damaged,
             repaired: sum.repaired + row.repaired,
             withdrawn: sum.withdrawn + row.withdrawn,
             refused: sum.refused + row.refused,
         });
-        Outcome { total, types, refusals, expired, offline, repairs: self.repairs }
+        Outcome { total, types, refusals, expired, offline, is_deep: self.is_deep, uncompared, repairs: self.repairs }
     }
 }
 
 impl Outcome {
-    /// Fails if something stays missing, or may have been among the expired messages or in an offline partition.
+    /// Fails if something stays missing or damaged, or may have been among the expired messages or in an offline partition.
     pub(crate) fn check(&self) -> anyhow::Result<()> {
         let Self { total, expired, ref offline, .. } = *self;
         let advice = if self.repairs { "refused by the storage" } else { "run again with --repair" };
-        let left = total.missing - total.repaired;
-        anyhow::ensure!(left == 0, "{} missing: {advice}", text::plural(left, "object"));
+        let left = total.missing + total.damaged - total.repaired;
+        let state = match (total.missing, total.damaged) {
+            (_, 0) => "missing",
+            (0, _) => "damaged",
+            _ => "missing or damaged",
+        };
+        anyhow::ensure!(left == 0, "{} {state}: {advice}", text::plural(left, "object"));
         let expired_text = text::plural(expired, "message");
         anyhow::ensure!(
             expired == 0,

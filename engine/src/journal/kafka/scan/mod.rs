@@ -14,7 +14,7 @@ use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
 use replay_common::{Error, Outages};
 use replay_kafka::{Answers, Cluster, Offsets, Partition, Properties, Spans, Unavailable};
-use replay_model::ObjectType;
+use replay_model::{ObjectType, Value};
 pub use tombstones::{MessagePosition, Tombstones};
 
 use super::{Subscription, TopicSelector, consumer_properties};
@@ -138,6 +138,11 @@ impl JournalScan {
     /// How many those are.
     pub fn expired(&self) -> u64 {
         self.expired.lock().iter().map(|(_, span)| span.end.abs_diff(span.start)).sum()
+    }
+
+    /// The places of the tombstones read so far whose key is `wanted`.
+    pub fn tombstones(&self, wanted: impl Fn(&Value) -> bool) -> Vec<(Partition, i64)> {
+        self.tombstones.lock().find(wanted)
     }
 
     /// Whether a later tombstone withdrew it. Ask exactly once for each message of a [`Reading::MarkingWithdrawn`].

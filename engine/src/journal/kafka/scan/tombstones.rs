@@ -35,6 +35,13 @@ impl Tombstones {
         marks.push(Tombstone { partition: place.partition.clone(), offset: place.offset, time: place.time });
     }
 
+    /// The places of those whose key is `wanted`.
+    pub(super) fn find(&self, wanted: impl Fn(&Value) -> bool) -> Vec<(Partition, i64)> {
+        let is_wanted = |key: &[u8]| Value::decode(&Bytes::copy_from_slice(key), 1).is_ok_and(|key| wanted(&key));
+        let marks = self.marks.values().flatten().filter(|(key, _)| is_wanted(key)).flat_map(|(_, marks)| marks);
+        marks.map(|mark| (mark.partition.clone(), mark.offset)).collect()
+    }
+
     /// Whether a later tombstone has the message's key, or a key that its object has in another form.
     pub(crate) fn withdraw(
         &self,

@@ -1,0 +1,86 @@
+//! The waiting that [`Retrying`](super::Retrying) does, for a [`Reader`].
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use replay_common::{Error, ErrorKind, Outages};
+use replay_model::{Object, ObjectType, Swhid};
+
+use crate::reader::{Ability, Page, Range, Reader, Stored};
+use crate::storage::{Access, Entry, Reason, Refusal};
+
+/// Its calls fail only with set-up errors. It is internal.
+#[doc(hidden)]
+pub struct RetryingReader {
+    pub inner: Arc<dyn Reader>,
+    /// Its name in an outage.
+    pub server: &'static str,
+    /// For one try.
+    pub deadline: Duration,
+    pub outages: Outages,
+}
+
+impl RetryingReader {
+    async fn call<T, F: Future<Output = Result<T, Error>>>(&self, call: impl Fn() -> F) -> Result<T, Error> {
+        let late = |_| Err(Error::new(ErrorKind::Outage, format!("no answer in {:?}", self.deadline)));
+        let attempt = || async {
+            let answer = tokio::time::timeout(self.deadline, call());
+            self.outages.watch(self.server, answer).await.unwrap_or_else(late)
+        };
+        self.outages.retry(self.server, attempt).await
+    }
+}
+
+#[async_trait]
+impl Reader for RetryingReader {
+    async fn check(&self, access: Access) -> Result<(), Error> {
+        self.call(|| self.inner.check(access)).await
+    }
+
+    async fn get(&self, batch: &[Entry]) -> Result<Vec<Option<Stored>>, Error> {
+        let stored = self.call(|| self.inner.get(batch)).await?;
+        let short = || Error::new(ErrorKind::Setup, "the backend's `get` did not answer for each object");
+        (stored.len() == batch.len()).then_some(stored).ok_or_else(short)
+    }
+
+    async fn find(&self, swhid: Swhid) -> Result<Vec<Stored>, Error> {
+        self.call(|| self.inner.find(swhid)).await
+    }
+
+    async fn scan(&self, object_type: ObjectType, range: Range, after: Option<&str>) -> Result<Page, Error> {
+        self.call(|| self.inner.scan(object_type, range, after)).await
+    }
+
+    /// Halves a batch that is refused, down to the objects at fault.
+    async fn replace(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
+        let attempt = || async {
+            match self.inner.replace(batch).await {
+                Err(error) if error.kind() != ErrorKind::Refused => Err(error),
+                outcome => Ok(outcome),
+            }
+        };
+        match self.call(attempt).await? {
+            Ok(refusals) => Ok(refusals),
+            Err(error) if batch.len() <= 1 => Ok(vec![Refusal::new(0, Reason::Unacceptable, error.to_string())]),
+            Err(_) => {
+                let (first, second) = batch.split_at(batch.len() / 2);
+                let moved = |refusal: Refusal| Refusal { index: refusal.index + first.len(), ..refusal };
+                let refusals = self.replace(first).await?.into_iter();
+                Ok(refusals.chain(self.replace(second).await?.into_iter().map(moved)).collect())
+            }
+        }
+    }
+
+    fn kept(&self, object: Object) -> Object {
+        self.inner.kept(object)
+    }
+
+    fn shares_persons(&self) -> bool {
+        self.inner.shares_persons()
+    }
+
+    fn lacks(&self, ability: Ability, object_type: ObjectType) -> Option<&'static str> {
+        self.inner.lacks(ability, object_type)
+    }
+}
