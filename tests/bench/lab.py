@@ -94,11 +94,14 @@ class Lab:
         command = ("fill", "--scratch", "scratch", "--memory", str(memory))
         return self._measure(self.ours, self.config(workload.journal, storage), workload, storage, 1, command)
 
-    def verify(self, workload: Workload, storage: Storage | None) -> Figures:
-        config = self.config(workload.journal, storage)
+    def verify(self, workload: Workload, storage: Storage | None, *options: str) -> Figures:
+        return self.run(self.config(workload.journal, storage), storage, "verify", *options)
+
+    def run(self, config: Config, storage: Storage | None, *command: str) -> Figures:
+        """A command that only reads `storage`."""
         with server_cpu(self.servers, storage) as server:
             started = time.monotonic()
-            figures = watch([self.ours.start(config, "verify")], started)
+            figures = watch([self.ours.start(config, *command)], started)
         return figures | server
 
     def replay_afresh(self, backend: str, workload: Workload, **client: Any) -> Figures:

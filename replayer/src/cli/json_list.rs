@@ -1,5 +1,7 @@
 //! A JSON array that is printed as it grows, an item a line.
 
+use super::values::json_text;
+
 #[derive(Default)]
 pub(super) struct JsonList {
     has_started: bool,
@@ -7,7 +9,7 @@ pub(super) struct JsonList {
 
 impl JsonList {
     pub(super) fn item(&mut self, item: &serde_json::Value) -> String {
-        format!("{}\n{item}", if std::mem::replace(&mut self.has_started, true) { ',' } else { '[' })
+        format!("{}\n{}", if std::mem::replace(&mut self.has_started, true) { ',' } else { '[' }, json_text(item))
     }
 
     pub(super) fn end(&self) -> &'static str {

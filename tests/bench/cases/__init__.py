@@ -14,6 +14,7 @@ from .huge_directory import huge_directory
 from .loss_check import loss_check
 from .mirroring import mirroring
 from .outgrown import outgrown
+from .scanning import scanning
 from .second_pass import second_pass
 from .throughput import throughput
 from .verifying import verifying
@@ -25,6 +26,7 @@ CASES: dict[str, Callable[[Lab], Iterable[Row]]] = {
     "outgrown": outgrown,
     "second-pass": second_pass,
     "verifying": verifying,
+    "scanning": scanning,
     "loss-check": loss_check,
     "distance": distance,
     "contention": contention,

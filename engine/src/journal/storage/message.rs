@@ -1,6 +1,7 @@
 //! What is stored, as the value of a message. Pure.
 
 use bytes::Bytes;
+use replay_common::text::printable;
 use replay_model::Value;
 use replay_storage::Stored;
 
@@ -20,14 +21,27 @@ pub(super) fn of(stored: Stored, privileged: bool, buffer: &mut Vec<u8>) -> Byte
     Bytes::copy_from_slice(buffer)
 }
 
-/// What is wrong with the row, if the message is that of a broken one.
+/// What is wrong with the row, and its key, if the message is that of a broken one.
 pub(crate) fn broken_row_in(value: &Bytes) -> Option<String> {
     // Past the heads of a small map and of a short text.
     value.get(2..).filter(|rest| rest.starts_with(BROKEN_ROW.as_bytes()))?;
     let Ok(Value::Map(fields)) = Value::decode(value, Value::MAX_DEPTH) else { return None };
-    match fields.first()? {
-        (Value::Str(name), Value::Str(problem)) if name == BROKEN_ROW => Some(problem.to_string()),
+    match fields.split_first()? {
+        ((Value::Str(name), Value::Str(problem)), key) if name == BROKEN_ROW => {
+            let key = Vec::from_iter(key.iter().map(|(name, value)| format!("{} {}", spelt(name), spelt(value))));
+            Some(format!("{problem} ({})", key.join(", ")))
+        }
         _ => None,
+    }
+}
+
+fn spelt(value: &Value) -> String {
+    match value {
+        Value::Bin(bytes) => hex::encode(bytes),
+        Value::Str(text) => printable(text),
+        Value::Int(number) => number.to_string(),
+        Value::DateTime(date) => date.to_rfc3339(),
+        _ => "-".to_owned(),
     }
 }
 
@@ -42,7 +56,7 @@ mod tests {
     fn only_a_broken_row_reads_as_one() {
         let key = vec![("id", Value::Bin("a".into()))];
         let row = BrokenRow { field: "entries".into(), problem: "no row".into(), key };
-        assert_eq!(broken_row_in(&of(Err(row), true, &mut Vec::new())).as_deref(), Some("entries: no row"));
+        assert_eq!(broken_row_in(&of(Err(row), true, &mut Vec::new())).as_deref(), Some("entries: no row (id 61)"));
         let origin = Origin::from_url(BROKEN_ROW.into()).unwrap();
         assert_eq!(broken_row_in(&of(Ok(origin.into()), false, &mut Vec::new())), None);
     }
