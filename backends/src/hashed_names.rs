@@ -20,10 +20,10 @@ impl HashedNames {
     pub(crate) fn compare(&self, object: &Object, stored: &[u8]) {
         if is_hash_of(object, stored) && !self.has_warned.swap(true, Ordering::Relaxed) {
             tracing::warn!(
-                "{} {} is stored anonymised, by a replay without `privileged`. Stored objects are never replaced, so \
-                 its names stay hashes, as do those of all that was stored that way. To get the names, replay with \
-                 `privileged: true` and a new group into an empty storage, or into this one after deleting its \
-                 revisions and releases",
+                "{} {} is stored anonymised, by a replay without `privileged`. A replay replaces no stored object, so \
+                 its names stay hashes, as do those of all that was stored that way. To get the names, run \
+                 `replay verify --deep --repair` with `privileged: true`. That needs the database itself as the \
+                 storage, not an RPC server",
                 object.object_type(),
                 object.id().map(hex::encode).unwrap_or_default()
             );

@@ -25,5 +25,5 @@ def test_names_that_stay_hashes_are_warned_of_once(backend, kind, layers, reques
     worker = replay.run(job(storage, [named, *hashed]))
 
     [line] = [line for line in worker.stderr.splitlines() if WARNING in line]
-    assert "WARN" in line and "empty storage" in line
+    assert "WARN" in line and "verify --deep --repair" in line
     assert any(it.fields()["id"].hex() in line for it in hashed)

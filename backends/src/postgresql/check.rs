@@ -67,6 +67,26 @@ pub(super) async fn check(pool: &Pool, access: Access) -> Result<(), Error> {
     pool.fill().await
 }
 
+/// The rights that replacing objects needs beyond those of adding them.
+pub(super) async fn check_replacing(pool: &Pool) -> Result<(), Error> {
+    use Table::*;
+    let updated =
+        [Visit, VisitStatus, Content, SkippedContent, Directory, Person, Revision, Release, Snapshot, Metadata];
+    let mut session = pool.session(&[]).await?;
+    let (mut lacking, mut remedy) = (Vec::new(), "As the tables' owner, with NAME being the user, run:".to_owned());
+    for (right, tables) in [("UPDATE", &updated[..]), ("DELETE", &[Parent, SnapshotBranch][..])] {
+        let tables = Vec::from_iter(tables.iter().map(|table| table.shape().name));
+        remedy += &format!("\n  GRANT {right} ON {} TO NAME;", tables.join(", "));
+        let question = Statement::new(LACKING).bind(tables, Type::TEXT_ARRAY).bind(vec![right], Type::TEXT_ARRAY);
+        lacking.extend(session.ask(question).await?.column::<Vec<String>>(0)?);
+    }
+    if lacking.is_empty() {
+        return Ok(());
+    }
+    let message = format!("the user lacks rights that replacing objects needs: {}", lacking.join(", "));
+    Err(Error::setup(message, remedy).context(session.server()))
+}
+
 pub(super) async fn try_reference(pool: &Pool) -> Result<(), Error> {
     pool.session(&[]).await?.ask(Statement::new(TRY_REFERENCE)).await.map(drop)
 }

@@ -40,7 +40,7 @@ const HAS_UNIQUE_URLS: &str = "EXISTS (SELECT FROM pg_index \
         AND indisunique AND indisvalid AND indpred IS NULL)";
 
 /// A dump's primary keys are built after its rows and sequences are restored. Until then, new ids would clash with its own.
-const HAS_PRIMARY_KEYS: &str = "(SELECT count(*) = 8 FROM pg_index WHERE indisprimary AND indisvalid \
+pub(super) const HAS_PRIMARY_KEYS: &str = "(SELECT count(*) = 8 FROM pg_index WHERE indisprimary AND indisvalid \
     AND indrelid = ANY ('{origin, person, directory, directory_entry_dir, directory_entry_file, directory_entry_rev, \
     snapshot, snapshot_branch}'::regclass[]))";
 /// Only a transaction that writes waits for synchronous standbys.
@@ -99,6 +99,10 @@ pub(super) fn in_fill() -> Error {
     )
 }
 
+pub(super) fn without_primary_keys() -> Error {
+    Error::new(ErrorKind::Outage, "a table lacks its primary key, as while a dump is being restored")
+}
+
 impl Latest {
     pub(super) fn new(is_for_fill: bool) -> Self {
         Self { known: Mutex::default(), is_for_fill }
@@ -114,8 +118,7 @@ impl Latest {
             return Err(in_fill().context(session.server()).into());
         }
         if !answer.column::<bool>(2)? && !self.is_for_fill {
-            let message = "a table lacks its primary key, as while a dump is being restored";
-            return Err(Error::new(ErrorKind::Outage, message).context(session.server()).into());
+            return Err(without_primary_keys().context(session.server()).into());
         }
         let (mark, has_unique_urls) = (answer.column(0)?, answer.column(1)?);
         let mut latest = self.known.lock();
@@ -124,6 +127,11 @@ impl Latest {
             Arc::new(Incarnation { mark, has_unique_urls, ids: IdCache::default(), last_conflicts: Mutex::default() })
         };
         Ok(latest.insert(same.unwrap_or_else(new)).clone())
+    }
+
+    /// Makes the next call start with nothing remembered.
+    pub(super) fn forget_any(&self) {
+        self.known.lock().take();
     }
 
     /// Calls that use it go on until their own proof fails.

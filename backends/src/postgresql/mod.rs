@@ -2,7 +2,7 @@
 //!
 //! [`objects`] turns objects into [`rows`] of the [`tables`]. The [`writer`] looks them up and stores them, with
 //! statements from [`sql`], through the [`client`]. What it remembers holds for one [`incarnation`] of the database.
-//! A [`fill`] writes the largest tables in a way of its own.
+//! A [`fill`] writes the largest tables in a way of its own. [`read`] gives objects back.
 
 mod check;
 pub(crate) mod client;
@@ -12,6 +12,7 @@ mod id_cache;
 mod incarnation;
 mod limits;
 mod objects;
+mod read;
 mod rows;
 mod sql;
 mod tables;
@@ -29,7 +30,7 @@ use replay_common::retry::{at_once, retry};
 use replay_common::settings::{ConfigError, Section};
 use replay_model::{ObjectType, Reference};
 use replay_storage::fill::FillTarget;
-use replay_storage::{Access, BackendFactory, Check, CheckedBatch, Entry, Refusal, Storage, WRITABLE};
+use replay_storage::{Access, BackendFactory, Check, CheckedBatch, Entry, Reader, Refusal, Storage, WRITABLE};
 
 use self::client::{Database, Failure, Pool};
 use self::writer::RowWriter;
@@ -65,6 +66,10 @@ impl BackendFactory for Config {
 
     fn open(&self) -> Result<Arc<dyn Storage>, Error> {
         Ok(Arc::new(Postgresql::new(self, false)?))
+    }
+
+    fn open_reader(&self) -> Result<Option<Arc<dyn Reader>>, Error> {
+        Ok(Some(Arc::new(read::PostgresqlReader(Postgresql::new(self, false)?))))
     }
 
     fn check(&self, with_references: bool) -> Check<'_> {
@@ -131,6 +136,18 @@ impl Postgresql {
         Err(if is_on_serial { failure.blaming_sequence() } else { failure.into() })
     }
 
+    /// Refuses what the schema cannot hold, and gives each status a type.
+    async fn checked(&self, batch: &[Entry], method: &str) -> Result<CheckedBatch, Error> {
+        let mut batch = CheckedBatch::new(batch);
+        batch.require(limits::check);
+        let untyped = &batch.untyped_statuses();
+        if !untyped.is_empty() {
+            let types = self.call(method, |writer| objects::visit_types(writer, untyped).boxed()).await?;
+            batch.set_visit_types(types);
+        }
+        Ok(batch)
+    }
+
     /// With `before_adding`, the objects that are found are treated as if they had been added.
     async fn find_missing(&self, batch: &[Entry], before_adding: bool) -> Result<Vec<usize>, Error> {
         let Some(first) = batch.first() else { return Ok(Vec::new()) };
@@ -166,13 +183,8 @@ fn add_method(object_type: ObjectType) -> String {
 impl Storage for Postgresql {
     async fn add(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
         let Some(object_type) = batch.first().map(|object| object.object_type()) else { return Ok(Vec::new()) };
-        let (mut batch, method) = (CheckedBatch::new(batch), add_method(object_type));
-        batch.require(limits::check);
-        let untyped = &batch.untyped_statuses();
-        if !untyped.is_empty() {
-            let types = self.call(&method, |writer| objects::visit_types(writer, untyped).boxed()).await?;
-            batch.set_visit_types(types);
-        }
+        let method = add_method(object_type);
+        let batch = self.checked(batch, &method).await?;
         let objects = &Vec::from_iter(batch.objects().iter().map(|object| &**object));
         if !objects.is_empty() {
             self.call(&method, |writer| {

@@ -94,6 +94,57 @@ pub(super) fn insert(table: Table, has_unique_key: bool, rows: &[Row], parts: &[
     bind(bind(Statement::new(sql), rows, &own_columns), parts, &part_columns)
 }
 
+/// Makes the joins of this transaction probe an index for each given row, in their order.
+pub(super) fn join_by_probes() -> Statement {
+    Statement::script("SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off")
+}
+
+/// Gives the stored rows with these keys the other values, and locks them. [`join_by_probes`] must come first.
+pub(super) fn update(table: Table, rows: &[Row]) -> Statement {
+    let shape = table.shape();
+    let set = |columns: &[Column]| {
+        list(columns, ", ", |column| match (table, column.0) {
+            (Table::SkippedContent, "origin") => "origin = coalesce(given.origin, skipped_content.origin)".to_owned(),
+            (_, name) => format!("{name} = {}", typed(column)),
+        })
+    };
+    let also_set = match table {
+        // Old rows have their headers there, which would be read in place of none.
+        Table::Revision => {
+            ", metadata = CASE jsonb_typeof(metadata) WHEN 'object' THEN metadata - 'extra_headers' ELSE metadata END"
+        }
+        Table::SkippedContent => {
+            ", status = 'absent', \
+             ctime = CASE WHEN ctime BETWEEN '0001-01-01Z' AND '9999-12-31Z' THEN ctime ELSE now() END"
+        }
+        _ => "",
+    };
+    let differs = match table {
+        Table::Person => " AND (person.name, person.email) IS DISTINCT FROM (given.name, given.email)",
+        _ => "",
+    };
+    let columns = columns(table, rows);
+    let set = set(if shape.rest.is_empty() { shape.key } else { shape.rest });
+    let (name, given, matching) = (shape.name, given(&columns, 0), matching(table));
+    bind(
+        Statement::new(format!("UPDATE {name} SET {set}{also_set} FROM {given} WHERE {matching}{differs}")),
+        rows,
+        &columns,
+    )
+}
+
+/// Deletes the parts that point at the first field of `owners`, and inserts those of `parts` whose whole is stored.
+/// The [`update`] of the wholes must come first.
+pub(super) fn replace_parts(table: Table, owners: &[Row], parts: &[Row]) -> Vec<Statement> {
+    let Some((part_table, whole)) = table.parts() else { return Vec::new() };
+    let columns = columns(part_table, parts);
+    let (name, link) = (table.shape().name, columns[0].0);
+    let delete = format!("DELETE FROM {} WHERE {link} = ANY ($1)", part_table.shape().name);
+    let new = insert_given(part_table, &columns, 0);
+    let insert = format!("{new} WHERE (SELECT 1 FROM {name} WHERE {name}.{whole} = given.{link}) IS NOT NULL");
+    vec![bind(Statement::new(delete), owners, &columns[..1]), bind(Statement::new(insert), parts, &columns)]
+}
+
 /// Serialises our transactions that write a table, where no unique index keeps out duplicates.
 pub(super) fn advisory_lock(table: Table) -> Statement {
     Statement::new(format!("SELECT pg_advisory_xact_lock('{}'::regclass::oid::int, 0) IS NULL", table.shape().name))
@@ -118,6 +169,16 @@ pub(super) fn visit_types(visits: &[Row]) -> Statement {
     bind(Statement::new(format!("SELECT ARRAY(SELECT {found} FROM {given})")), visits, key)
 }
 
+/// A condition that holds for one row of the table at most: the oldest with the given row's key.
+pub(super) fn matching(table: Table) -> String {
+    let shape = table.shape();
+    match table {
+        Table::Origin => format!("origin.id = {}", stored(table)),
+        Table::SkippedContent => format!("skipped_content.object_id = {}", of_skipped_content("min(object_id + 0)")),
+        _ => list(shape.key, " AND ", |column| format!("{}.{} = {}", shape.name, column.0, typed(column))),
+    }
+}
+
 /// An expression that is null unless the given row is stored.
 ///
 /// A scalar subquery is one index probe a row. A join might instead be planned as a scan of the whole table.
@@ -130,9 +191,14 @@ fn stored(table: Table) -> String {
     if table != Table::SkippedContent {
         return by_key(table, shape.id.unwrap_or("1"));
     }
-    // Here null equals null, which no index can search for: go by the first hash that is there.
+    of_skipped_content("1")
+}
+
+/// Here null equals null, which no index can search for: go by the first hash that is there.
+fn of_skipped_content(wanted: &str) -> String {
+    let shape = Table::SkippedContent.shape();
     let all = list(shape.key, " AND ", |(hash, _)| format!("{hash} IS NOT DISTINCT FROM given.{hash}"));
-    let probe = |condition: String| format!("(SELECT 1 FROM {} WHERE {condition} LIMIT 1)", shape.name);
+    let probe = |condition: String| format!("(SELECT {wanted} FROM {} WHERE {condition} LIMIT 1)", shape.name);
     let cases = list(shape.key, " ", |(hash, _)| {
         format!("WHEN given.{hash} IS NOT NULL THEN {}", probe(format!("{hash} = given.{hash} AND {all}")))
     });
@@ -154,7 +220,7 @@ fn insert_given(table: Table, columns: &[Column], earlier_parameters: usize) -> 
 }
 
 /// The rows that array parameters hold, in their order. In a select list, `unnest` stores nothing on the way.
-fn given(columns: &[Column], earlier_parameters: usize) -> String {
+pub(super) fn given(columns: &[Column], earlier_parameters: usize) -> String {
     let arrays = columns.iter().zip(earlier_parameters + 1..).map(|((name, _), n)| format!("unnest(${n}) AS {name}"));
     format!("(SELECT {}) AS given", arrays.collect::<Vec<_>>().join(", "))
 }
@@ -180,7 +246,7 @@ fn list(columns: &[Column], separator: &str, item: impl Fn(&Column) -> String) -
     columns.iter().map(item).collect::<Vec<_>>().join(separator)
 }
 
-fn bind(statement: Statement, rows: &[Row], columns: &[Column]) -> Statement {
+pub(super) fn bind(statement: Statement, rows: &[Row], columns: &[Column]) -> Statement {
     let arrays = wire::column_arrays(rows, columns).into_iter();
     arrays.fold(statement, |statement, (array, sql_type)| statement.bind(array, sql_type))
 }

@@ -74,6 +74,11 @@ pub(super) fn instant(seconds: i64, microseconds: u32) -> Option<i64> {
     seconds.checked_sub(EPOCH_SECONDS)?.checked_mul(1_000_000)?.checked_add(microseconds.into())
 }
 
+/// The reverse of [`instant`].
+pub(super) fn unix_time(instant: i64) -> (i64, u32) {
+    (instant.div_euclid(1_000_000) + EPOCH_SECONDS, instant.rem_euclid(1_000_000) as u32)
+}
+
 /// A `bigint[]`, which is null when empty.
 pub(super) struct Ids<'a>(pub(super) &'a [i64]);
 
@@ -131,6 +136,17 @@ pub(super) fn values(mut fields: &[u8]) -> impl Iterator<Item = Option<&[u8]>> {
         fields = rest;
         Some(size.map(|_| value))
     })
+}
+
+/// The size of each dimension of an array in binary form.
+pub(super) fn dimensions(array: &[u8]) -> impl Iterator<Item = usize> {
+    let number = |at: usize| array.get(at..).and_then(<[u8]>::first_chunk).map_or(0, |it| u32::from_be_bytes(*it));
+    (0..number(0) as usize).map(move |index| number(12 + 8 * index) as usize)
+}
+
+/// The elements of an array in binary form.
+pub(super) fn elements(array: &[u8]) -> impl Iterator<Item = Option<&[u8]>> {
+    values(array.get(12 + 8 * dimensions(array).count()..).unwrap_or_default())
 }
 
 /// A row's fields in binary form, as both `COPY` and arrays take them. Rows sort by table, then by key.
@@ -231,8 +247,7 @@ fn types(kind: Kind) -> (Type, Type) {
 
 /// The text form of encoded [`Ids`] or [`Pairs`].
 fn literal(array: &[u8], kind: Kind) -> String {
-    let dimensions = array.first_chunk().map_or(0, |count| u32::from_be_bytes(*count)) as usize;
-    let mut items = values(array.get(12 + 8 * dimensions..).unwrap_or_default()).flatten();
+    let mut items = elements(array).flatten();
     let mut text = String::from("{");
     while let Some(item) = items.next() {
         if text.len() > 1 {

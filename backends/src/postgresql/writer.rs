@@ -52,7 +52,7 @@ impl<'a> RowWriter<'a> {
     }
 
     /// The incarnation is checked last, when the statements' locks keep a restore from slipping in before the commit.
-    async fn transaction(&mut self, mut statements: Vec<Statement>) -> Result<Vec<Answer>, Failure> {
+    pub(super) async fn transaction(&mut self, mut statements: Vec<Statement>) -> Result<Vec<Answer>, Failure> {
         let (keys, ids) = &self.checked;
         let mut checked: Vec<Row> = ids.iter().enumerate().map(|(index, id)| keys.get(index).with_id(*id)).collect();
         checked.sort_unstable();

@@ -166,6 +166,7 @@ pub(crate) struct Failure {
     /// The unique index in which a key was taken.
     conflict: Option<String>,
     may_succeed_on_retry: bool,
+    has_lost_connection: bool,
 }
 
 impl Failure {
@@ -187,6 +188,7 @@ impl Failure {
         Self {
             error: error.context(server),
             conflict: conflict.map(|said| said.constraint().unwrap_or_default().to_owned()),
+            has_lost_connection: matches!(cause, Cause::Network | Cause::Tls),
             may_succeed_on_retry: matches!(
                 cause,
                 Cause::Outdated | Cause::Server("23503" | "23505" | "42P05" | "42P10", _)
@@ -209,6 +211,12 @@ impl Failure {
         Error::setup(self.error.to_string(), Remedy::Sequence.text(""))
     }
 
+    /// A read sends no object to blame for a lost connection. A standby ends one that holds up its recovery, and between
+    /// two statements the reason is lost with it.
+    pub(crate) fn of_a_read(self) -> Error {
+        if self.has_lost_connection { self.error.into_outage() } else { self.error }
+    }
+
     /// Whether the connection is as good as before.
     pub(super) fn leaves_connection_usable(&self) -> bool {
         self.may_succeed_on_retry || self.error.kind() == ErrorKind::Refused
@@ -217,7 +225,7 @@ impl Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { error, conflict: None, may_succeed_on_retry: false }
+        Self { error, conflict: None, may_succeed_on_retry: false, has_lost_connection: false }
     }
 }
 

@@ -89,7 +89,12 @@ impl<'a> Session<'a> {
     /// Runs the statement, and leaves the transaction open for more. The next [`Self::transaction`] commits them all.
     /// After a failure they are all undone.
     pub(crate) async fn run(&mut self, statement: Statement) -> Result<Answer, Failure> {
-        Ok(self.send(vec![statement], false).await?.pop().unwrap_or_default())
+        Ok(self.run_all(vec![statement]).await?.pop().unwrap_or_default())
+    }
+
+    /// Like [`Self::run`], for several statements in one round trip.
+    pub(crate) async fn run_all(&mut self, statements: Vec<Statement>) -> Result<Vec<Answer>, Failure> {
+        self.send(statements, false).await
     }
 
     /// The rows of a `COPY ... TO STDOUT (FORMAT binary)` in the open transaction. Each column reads as its bytes.

@@ -2,16 +2,16 @@ use replay_model::{Content, SkippedContent};
 
 use super::{Failure, RowWriter, Rows, Table, columns, visits};
 
-pub(super) async fn add(writer: &mut RowWriter<'_>, contents: &[&Content]) -> Result<(), Failure> {
+pub(super) fn rows(contents: &[&Content]) -> Rows {
     let mut rows = Rows::default();
     for content in contents {
         columns::content(&mut rows, content);
     }
-    writer.store(&rows).await
+    rows
 }
 
 /// The origin is noted only if it is stored already, and `ctime` is left to the server.
-pub(super) async fn add_skipped(writer: &mut RowWriter<'_>, contents: &[&SkippedContent]) -> Result<(), Failure> {
+pub(super) async fn skipped_rows(writer: &mut RowWriter<'_>, contents: &[&SkippedContent]) -> Result<Rows, Failure> {
     let urls: Vec<_> = contents.iter().map(|content| content.origin.as_ref()).collect();
     let origins = visits::stored_origins(writer, &urls).await?;
     let mut rows = Rows::default();
@@ -20,5 +20,5 @@ pub(super) async fn add_skipped(writer: &mut RowWriter<'_>, contents: &[&Skipped
     {
         rows.push(Table::SkippedContent, &[sha1, sha1_git, sha256, blake2s256, length, reason, &origin]);
     }
-    writer.store(&rows).await
+    Ok(rows)
 }

@@ -2,7 +2,7 @@ use replay_model::Directory;
 
 use super::{Failure, RowWriter, Rows, columns};
 
-pub(super) async fn add(writer: &mut RowWriter<'_>, directories: &[&Directory]) -> Result<(), Failure> {
+pub(super) async fn rows(writer: &mut RowWriter<'_>, directories: &[&Directory]) -> Result<Rows, Failure> {
     let mut entries = Rows::default();
     let mut places = Vec::with_capacity(directories.iter().map(|directory| directory.entries.len()).sum());
     for entry in directories.iter().flat_map(|directory| directory.entries.iter()) {
@@ -19,5 +19,5 @@ pub(super) async fn add(writer: &mut RowWriter<'_>, directories: &[&Directory]) 
         places.by_ref().take(directory.entries.len()).for_each(|(list, place)| lists[list].push(ids[place]));
         columns::directory(&mut rows, directory, &lists);
     }
-    writer.store(&rows).await
+    Ok(rows)
 }

@@ -2,7 +2,7 @@ use replay_model::{MetadataAuthority, MetadataFetcher, RawExtrinsicMetadata};
 
 use super::{Failure, RowWriter, Rows, Table};
 
-pub(super) async fn add(writer: &mut RowWriter<'_>, objects: &[&RawExtrinsicMetadata]) -> Result<(), Failure> {
+pub(super) async fn rows(writer: &mut RowWriter<'_>, objects: &[&RawExtrinsicMetadata]) -> Result<Rows, Failure> {
     let mut sources = Rows::default();
     let places: Vec<_> = objects
         .iter()
@@ -20,7 +20,7 @@ pub(super) async fn add(writer: &mut RowWriter<'_>, objects: &[&RawExtrinsicMeta
             origin, visit, snapshot, release, revision, path, directory,
         ]);
     }
-    writer.store(&rows).await
+    Ok(rows)
 }
 
 pub(super) fn push_authority(rows: &mut Rows, authority: &MetadataAuthority) -> usize {

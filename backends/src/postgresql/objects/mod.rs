@@ -6,10 +6,12 @@
 mod contents;
 mod directories;
 mod metadata;
+mod replace;
 mod revisions;
 mod snapshots;
 mod visits;
 
+pub(super) use replace::replace;
 use replay_model::{ExtId, Object, ObjectType, Reference};
 pub(super) use visits::visit_types;
 
@@ -36,30 +38,41 @@ pub(super) async fn add(
             missing.iter().filter(|it| !it.repeats).map(|it| objects[it.index]).collect()
         }
     };
+    if object_type == ObjectType::Snapshot {
+        return snapshots::add(writer, &only(&new, Object::as_snapshot)).await;
+    }
+    let rows = own_rows(writer, object_type, &new).await?;
+    writer.store(&rows).await
+}
+
+/// The rows that the objects share with no other, once those that they point at are stored. A snapshot's lack its links.
+async fn own_rows(writer: &mut RowWriter<'_>, object_type: ObjectType, objects: &[&Object]) -> Result<Rows, Failure> {
     match object_type {
         ObjectType::OriginVisitStatus => {
-            visits::add_statuses(writer, &only(&new, Object::as_origin_visit_status)).await?
+            visits::status_rows(writer, &only(objects, Object::as_origin_visit_status)).await
         }
-        ObjectType::OriginVisit => visits::add_visits(writer, &only(&new, Object::as_origin_visit)).await?,
-        ObjectType::Content => contents::add(writer, &only(&new, Object::as_content)).await?,
-        ObjectType::SkippedContent => contents::add_skipped(writer, &only(&new, Object::as_skipped_content)).await?,
-        ObjectType::Directory => directories::add(writer, &only(&new, Object::as_directory)).await?,
-        ObjectType::Revision => revisions::add(writer, &only(&new, Object::as_revision)).await?,
-        ObjectType::Release => revisions::add_releases(writer, &only(&new, Object::as_release)).await?,
-        ObjectType::Snapshot => snapshots::add(writer, &only(&new, Object::as_snapshot)).await?,
+        ObjectType::OriginVisit => visits::visit_rows(writer, &only(objects, Object::as_origin_visit)).await,
+        ObjectType::Content => Ok(contents::rows(&only(objects, Object::as_content))),
+        ObjectType::SkippedContent => contents::skipped_rows(writer, &only(objects, Object::as_skipped_content)).await,
+        ObjectType::Directory => directories::rows(writer, &only(objects, Object::as_directory)).await,
+        ObjectType::Revision => revisions::rows(writer, &only(objects, Object::as_revision)).await,
+        ObjectType::Release => revisions::release_rows(writer, &only(objects, Object::as_release)).await,
         ObjectType::RawExtrinsicMetadata => {
-            metadata::add(writer, &only(&new, Object::as_raw_extrinsic_metadata)).await?
+            metadata::rows(writer, &only(objects, Object::as_raw_extrinsic_metadata)).await
         }
         // These rows are all key.
-        ObjectType::Origin | ObjectType::MetadataAuthority | ObjectType::MetadataFetcher | ObjectType::ExtId => {
+        ObjectType::Origin
+        | ObjectType::Snapshot
+        | ObjectType::MetadataAuthority
+        | ObjectType::MetadataFetcher
+        | ObjectType::ExtId => {
             let mut rows = Rows::default();
-            for object in new {
+            for object in objects {
                 push_key(&mut rows, object, None);
             }
-            writer.store(&rows).await?;
+            Ok(rows)
         }
     }
-    Ok(())
 }
 
 /// An object that is not stored.
@@ -112,7 +125,7 @@ pub(super) async fn add_references(writer: &mut RowWriter<'_>, edges: &[Referenc
 }
 
 /// `origin` is the id of a visit's or status's origin.
-fn push_key(rows: &mut Rows, object: &Object, origin: Option<i64>) -> usize {
+pub(super) fn push_key(rows: &mut Rows, object: &Object, origin: Option<i64>) -> usize {
     match object {
         Object::Origin(it) => rows.push(Table::Origin, &[&it.url]),
         Object::OriginVisit(it) => rows.push(Table::Visit, &[&origin, &it.visit]),

@@ -5,17 +5,17 @@ use replay_model::{ByteString, OriginVisit, OriginVisitStatus};
 use super::{Absent, Failure, RowWriter, Rows, Table};
 use crate::postgresql::sql;
 
-pub(super) async fn add_visits(writer: &mut RowWriter<'_>, visits: &[&OriginVisit]) -> Result<(), Failure> {
+pub(super) async fn visit_rows(writer: &mut RowWriter<'_>, visits: &[&OriginVisit]) -> Result<Rows, Failure> {
     let urls: Vec<_> = visits.iter().map(|visit| &visit.origin).collect();
     let origins = origin_ids(writer, &urls).await?;
     let mut rows = Rows::default();
     for (OriginVisit { visit, date, visit_type, .. }, origin) in visits.iter().zip(origins) {
         rows.push(Table::Visit, &[&origin, visit, date, visit_type]);
     }
-    writer.store(&rows).await
+    Ok(rows)
 }
 
-pub(super) async fn add_statuses(writer: &mut RowWriter<'_>, statuses: &[&OriginVisitStatus]) -> Result<(), Failure> {
+pub(super) async fn status_rows(writer: &mut RowWriter<'_>, statuses: &[&OriginVisitStatus]) -> Result<Rows, Failure> {
     let urls: Vec<_> = statuses.iter().map(|status| &status.origin).collect();
     let origins = origin_ids(writer, &urls).await?;
 
@@ -23,7 +23,7 @@ pub(super) async fn add_statuses(writer: &mut RowWriter<'_>, statuses: &[&Origin
     for (OriginVisitStatus { visit, date, status, snapshot, visit_type, .. }, origin) in statuses.iter().zip(origins) {
         rows.push(Table::VisitStatus, &[&origin, visit, date, visit_type, &status.name(), snapshot]);
     }
-    writer.store(&rows).await
+    Ok(rows)
 }
 
 /// The type of each status's visit, if that is stored.
