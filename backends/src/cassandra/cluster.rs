@@ -14,6 +14,7 @@ use scylla::deserialize::row::DeserializeRow;
 use scylla::errors::ExecutionError;
 use scylla::policies::load_balancing::{NodeIdentifier, SingleTargetLoadBalancingPolicy};
 use scylla::response::query_result::{QueryResult, QueryRowsResult};
+use scylla::response::{PagingState, PagingStateResponse};
 use scylla::serialize::row::SerializeRow;
 use scylla::statement::batch::{Batch, BatchStatement, BatchType};
 use scylla::statement::prepared::PreparedStatement;
@@ -24,6 +25,7 @@ use tokio::sync::Semaphore;
 use super::config::Config;
 use super::errors;
 use super::packing::{self, Mutation};
+use super::read::Prepared;
 use super::ring::{self, Answer, NodeState};
 use super::routing::{Replica, Router};
 use super::row::Row;
@@ -42,6 +44,7 @@ pub(super) struct Cluster {
     pub(super) selects: Statements,
     pub(super) counter: CounterStatements,
     pub(super) open_week: OpenWeek,
+    pub(super) for_reader: Prepared,
     pub(super) consistency: Consistency,
     has_atomic_batches: bool,
     /// Bounds the requests in flight, as an overloaded node does not push back: it only gets slow.
@@ -67,6 +70,7 @@ impl Cluster {
             selects,
             counter,
             open_week,
+            for_reader: Prepared::default(),
             consistency: config.consistency,
             has_atomic_batches: false,
             slots,
@@ -136,10 +140,31 @@ impl Cluster {
         values: impl SerializeRow,
         replica: Replica,
     ) -> Result<QueryRowsResult, Error> {
+        self.execute(&self.as_read(statement, replica), values).await?.into_rows_result().map_err(errors::in_reply)
+    }
+
+    /// Reads up to `rows` rows.
+    pub(super) async fn read_page(
+        &self,
+        statement: &PreparedStatement,
+        values: &Row,
+        replica: Replica,
+        rows: u16,
+        from: PagingState,
+    ) -> Result<(QueryRowsResult, PagingStateResponse), Error> {
+        let mut statement = self.as_read(statement, replica);
+        statement.set_page_size(rows.max(1).into());
+        let _slot = self.slots.acquire().await;
+        let reply = self.session.execute_single_page(&statement, values, from).await;
+        let (reply, next) = reply.map_err(|error| self.failure(&statement, &error))?;
+        Ok((reply.into_rows_result().map_err(errors::in_reply)?, next))
+    }
+
+    fn as_read(&self, statement: &PreparedStatement, replica: Replica) -> PreparedStatement {
         let mut statement = statement.clone();
         statement.set_consistency(ring::for_reads(self.consistency));
         statement.set_load_balancing_policy(self.router.starting_at(replica));
-        self.execute(&statement, values).await?.into_rows_result().map_err(errors::in_reply)
+        statement
     }
 
     /// Returns once all are acknowledged. They are sent in no order, with `timestamp` or else the present time.
@@ -152,22 +177,26 @@ impl Cluster {
     ) -> Result<(), Error> {
         let routed = mutations.map(|rows| (rows.first().and_then(|row| self.replica_of(row)), rows));
         let batches = packing::batches(routed);
-        let mut writes = batches.map(|(replica, rows)| self.write_batch(inserts, replica, rows, level, timestamp));
+        let mut writes = batches.map(|(replica, rows)| {
+            let statements = rows.iter().map(|row| inserts.of(row.table)).collect();
+            self.write_batch(statements, replica, rows, level, timestamp)
+        });
         self.run_all(&mut writes).await?;
         Ok(())
     }
 
-    async fn write_batch(
+    /// Sends each statement with its row, all in one request.
+    pub(super) async fn write_batch(
         &self,
-        inserts: &Statements,
+        statements: Vec<&PreparedStatement>,
         replica: Replica,
         rows: Vec<Row>,
         level: Consistency,
         timestamp: Option<i64>,
     ) -> Result<(), Error> {
-        let Some(last) = rows.last().map(|row| inserts.of(row.table)) else { return Ok(()) };
+        let Some(last) = statements.last().copied() else { return Ok(()) };
         let _slot = self.slots.acquire().await;
-        let statements = rows.iter().map(|row| BatchStatement::from(inserts.of(row.table).clone())).collect();
+        let statements = statements.into_iter().cloned().map(BatchStatement::from).collect();
         let mut batch = Batch::new_with_statements(BatchType::Unlogged, statements);
         batch.set_is_idempotent(true);
         batch.set_consistency(level);

@@ -11,7 +11,7 @@ use super::row::{Cells, Row, check_key_length};
 use super::tables::*;
 
 /// Stands for a skipped content's unknown hash, as a key cannot be null.
-const NO_HASH: &[u8] = b"<null>";
+pub(super) const NO_HASH: &[u8] = b"<null>";
 
 /// Why the keyspace cannot hold an object.
 pub(super) type Unfit = String;

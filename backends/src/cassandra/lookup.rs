@@ -12,7 +12,7 @@ use super::routing::Replica;
 use super::row::{Cells, Row};
 
 /// A larger group saves little, and hosted services allow no more.
-const KEYS_PER_READ: usize = 20;
+pub(super) const KEYS_PER_READ: usize = 20;
 
 /// The keys of stored rows, each with the value of its table's detail column.
 pub(super) type Found = HashMap<Vec<u8>, Option<Vec<u8>>>;

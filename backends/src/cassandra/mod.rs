@@ -12,6 +12,7 @@ mod layout;
 mod lookup;
 mod origins;
 mod packing;
+mod read;
 mod references;
 mod ring;
 mod routing;
@@ -53,6 +54,10 @@ impl BackendFactory for Config {
 
     fn open(&self) -> Result<Arc<dyn Storage>, Error> {
         Ok(Arc::new(Cassandra::new(self)?))
+    }
+
+    fn open_reader(&self) -> Result<Option<Arc<dyn replay_storage::Reader>>, Error> {
+        Ok(Some(Arc::new(Cassandra::new(self)?)))
     }
 
     fn check(&self, with_references: bool) -> Check<'_> {

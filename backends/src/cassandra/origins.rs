@@ -32,6 +32,16 @@ impl Seen {
     }
 }
 
+/// The highest of the counters that are given for each URL.
+pub(super) fn highest<'a>(origins: impl Iterator<Item = (&'a str, i32)>) -> HashMap<&'a str, i32> {
+    let mut counters = HashMap::default();
+    for (url, least) in origins {
+        let counter = counters.entry(url).or_insert(least);
+        *counter = least.max(*counter);
+    }
+    counters
+}
+
 /// `wanted` maps a URL to the least that its counter must be.
 pub(super) async fn ensure(cluster: &Cluster, wanted: HashMap<&str, i32>) -> Result<(), Error> {
     let keys: Vec<Row> = wanted.keys().map(|url| origin_key(url)).collect();

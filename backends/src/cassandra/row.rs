@@ -1,8 +1,10 @@
 //! A row, held in one buffer as the protocol sends it.
 
+use std::borrow::Cow;
+
 use replay_model::DateTime;
 use scylla::routing::Token;
-use scylla::routing::partitioner::{Murmur3Partitioner, Partitioner, PartitionerHasher};
+use scylla::routing::partitioner::{Murmur3Partitioner, Partitioner};
 use scylla::serialize::SerializationError;
 use scylla::serialize::row::{RowSerializationContext, SerializeRow};
 use scylla::serialize::writers::RowWriter;
@@ -36,12 +38,20 @@ impl Cells {
 
     fn iter(&self) -> impl Iterator<Item = Option<&[u8]>> {
         let mut rest = self.0.as_slice();
-        std::iter::from_fn(move || {
-            let (length, after) = rest.split_first_chunk()?;
-            rest = after;
-            Some(usize::try_from(i32::from_be_bytes(*length)).ok().and_then(|length| rest.split_off(..length)))
-        })
+        std::iter::from_fn(move || take_cell(&mut rest))
     }
+}
+
+/// Takes the first of some [`Cells`], unless there are none.
+pub(super) fn take_cell<'a>(cells: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
+    let (length, after) = cells.split_first_chunk()?;
+    *cells = after;
+    Some(usize::try_from(i32::from_be_bytes(*length)).ok().and_then(|length| cells.split_off(..length)))
+}
+
+/// Cuts toward zero, as swh.storage does: another rounding would give a status a second row.
+pub(super) fn milliseconds(time: DateTime) -> i64 {
+    time.timestamp_micros() / 1000
 }
 
 impl AsRef<[u8]> for Cells {
@@ -73,9 +83,8 @@ impl Row {
         Self { cells: self.cells.with_optional(value), ..self }
     }
 
-    /// Cuts to milliseconds toward zero, as swh.storage does: another rounding would give a status a second row.
     pub(super) fn with_time(self, time: DateTime) -> Self {
-        self.with((time.timestamp_micros() / 1000).to_be_bytes())
+        self.with(milliseconds(time).to_be_bytes())
     }
 
     pub(super) fn replacing(self) -> Self {
@@ -101,12 +110,35 @@ impl Row {
 
     /// The whole primary key, as cells.
     pub(super) fn key(&self) -> &[u8] {
-        let cells = self.cells.iter().take(self.table.key_len());
-        &self.cells.0[..cells.map(|cell| LENGTH_BYTES + cell.map_or(0, <[u8]>::len)).sum()]
+        self.split_at(self.table.key_len()).0
     }
 
     pub(super) fn key_only(&self) -> Self {
-        Self { cells: Cells(self.key().to_vec()), ..*self }
+        self.prefix(self.table.key_len())
+    }
+
+    /// With only its first columns.
+    pub(super) fn prefix(&self, columns: usize) -> Self {
+        Self { cells: Cells(self.split_at(columns).0.to_vec()), ..*self }
+    }
+
+    /// The cells of its first columns, and those of the others.
+    pub(super) fn split_at(&self, columns: usize) -> (&[u8], &[u8]) {
+        let cells = self.cells.iter().take(columns);
+        self.cells.0.split_at(cells.map(|cell| LENGTH_BYTES + cell.map_or(0, <[u8]>::len)).sum())
+    }
+
+    pub(super) fn cells(&self) -> &[u8] {
+        &self.cells.0
+    }
+
+    pub(super) fn values(&self) -> impl Iterator<Item = Option<&[u8]>> {
+        self.cells.iter()
+    }
+
+    /// Empty for a null.
+    pub(super) fn value(&self, column: usize) -> &[u8] {
+        self.values().nth(column).flatten().unwrap_or_default()
     }
 
     pub(super) fn first_value(&self) -> &[u8] {
@@ -115,16 +147,21 @@ impl Row {
 
     /// CQL's `token()` of the partition key.
     pub(super) fn token(&self) -> Token {
+        Murmur3Partitioner.hash_one(&self.partition())
+    }
+
+    /// The partition key as the server holds it. Partitions that share a token are in the order of these bytes.
+    pub(super) fn partition(&self) -> Cow<'_, [u8]> {
         if self.table.partition_key.len() == 1 {
-            return Murmur3Partitioner.hash_one(self.first_value());
+            return self.first_value().into();
         }
-        let mut hasher = Murmur3Partitioner.build_hasher();
+        let mut joined = Vec::with_capacity(self.key().len());
         for part in self.cells.iter().take(self.table.partition_key.len()).flatten() {
-            hasher.write(&(part.len() as u16).to_be_bytes());
-            hasher.write(part);
-            hasher.write(&[0]);
+            joined.extend((part.len() as u16).to_be_bytes());
+            joined.extend_from_slice(part);
+            joined.push(0);
         }
-        hasher.finish()
+        joined.into()
     }
 
     /// A little more than the server counts for it against its limits on a batch.

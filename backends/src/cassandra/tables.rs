@@ -62,7 +62,7 @@ pub(super) static REFERENCES: Table = Table {
 };
 
 impl Table {
-    fn key_columns(&self) -> impl Iterator<Item = &'static str> {
+    pub(super) fn key_columns(&self) -> impl Iterator<Item = &'static str> {
         self.partition_key.iter().chain(self.clustering_key).copied()
     }
 
@@ -73,6 +73,17 @@ impl Table {
     /// Whether a partition is a hash with about one row, so that one read can ask for many.
     pub(super) fn is_read_in_groups(&self) -> bool {
         [&CONTENT, &DIRECTORY, &REVISION, &RELEASE, &SNAPSHOT, &ORIGIN].contains(&self)
+    }
+
+    /// The table of its objects' entries, parents or branches, which has the same partition key.
+    pub(super) fn parts(&self) -> Option<&'static Table> {
+        let pairs = [(&DIRECTORY, &DIRECTORY_ENTRY), (&REVISION, &REVISION_PARENT), (&SNAPSHOT, &SNAPSHOT_BRANCH)];
+        pairs.into_iter().find(|(table, _)| *table == self).map(|it| it.1)
+    }
+
+    /// Whether a row may have megabytes.
+    pub(super) fn has_large_rows(&self) -> bool {
+        [&DIRECTORY, &REVISION, &RELEASE, &METADATA].contains(&self)
     }
 
     /// The one column besides the key that writers need to know.

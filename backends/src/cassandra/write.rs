@@ -36,11 +36,7 @@ pub(super) async fn add(cluster: &Cluster, batch: &[Entry], allow_overwrite: boo
     let objects = batch.objects().to_vec();
     let (mut pending, refusals) = lay_out(&objects, batch);
 
-    let mut counters = HashMap::default();
-    for (url, least) in pending.iter().filter_map(|it| it.layout.origin) {
-        let counter = counters.entry(url).or_insert(least);
-        *counter = least.max(*counter);
-    }
+    let counters = origins::highest(pending.iter().filter_map(|it| it.layout.origin));
     origins::ensure(cluster, counters).await?;
     if object_type == ObjectType::Origin {
         return Ok(refusals);
@@ -73,7 +69,10 @@ fn keeps_what_is_stored(object_type: ObjectType) -> bool {
 }
 
 /// The type of each status's visit, if that is stored.
-async fn visit_types(cluster: &Cluster, statuses: Vec<&OriginVisitStatus>) -> Result<Vec<Option<ByteString>>, Error> {
+pub(super) async fn visit_types(
+    cluster: &Cluster,
+    statuses: Vec<&OriginVisitStatus>,
+) -> Result<Vec<Option<ByteString>>, Error> {
     let keys: Vec<_> = statuses.iter().map(|status| layout::visit_key(&status.origin, &status.visit).ok()).collect();
     let types = lookup::find(cluster, keys.iter().flatten().collect()).await?;
     Ok(keys.iter().map(|key| ByteString::try_from(types.get(key.as_ref()?.key())?.clone()?).ok()).collect())

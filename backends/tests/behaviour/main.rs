@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod cassandra_damage;
 mod subject;
 
 use replay_storage::behaviour::objects;

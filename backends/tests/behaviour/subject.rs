@@ -14,7 +14,7 @@ use tempfile::TempDir;
 pub(crate) const SQLITE: &str = "{cls: sqlite, db: $DIR/archive.db}";
 
 pub(crate) struct Subject {
-    config: String,
+    pub(crate) config: String,
     folder: Option<TempDir>,
     /// Removes its storage when its input closes.
     keeper: Option<Child>,
@@ -82,7 +82,7 @@ impl Subject {
     }
 }
 
-fn read(config: &str) -> Pipeline {
+pub(crate) fn read(config: &str) -> Pipeline {
     Pipeline::read(Setting::new("storage", Node::parse(config).unwrap()), &replay_backends::registry()).unwrap()
 }
 
