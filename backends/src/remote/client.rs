@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bytes::Bytes;
 use replay_common::{Error, ErrorKind, tls};
 use replay_model::Value;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
-use reqwest::{Certificate, ClientBuilder, Identity, Proxy};
+use reqwest::{Certificate, ClientBuilder, Identity, Proxy, StatusCode};
 use secrecy::ExposeSecret;
 use url::Url;
 
@@ -55,22 +56,43 @@ impl Client {
     }
 
     pub(super) async fn call(&self, route: &str, body: Vec<u8>) -> Result<Value, Failure> {
-        let address = format!("{}{route}", self.url);
-        self.post(&address, body).await.map_err(|failure| failure.context(format!("POST {address}")))
+        self.call_with(route, body, decode).await
     }
 
-    async fn post(&self, address: &str, body: Vec<u8>) -> Result<Value, Failure> {
+    /// For a reply that may be too large for a [`Value`].
+    pub(super) async fn call_undecoded(&self, route: &str, body: Vec<u8>) -> Result<Bytes, Failure> {
+        self.call_with(route, body, |reply| Some(reply.clone())).await
+    }
+
+    async fn call_with<T>(&self, route: &str, body: Vec<u8>, read: fn(&Bytes) -> Option<T>) -> Result<T, Failure> {
+        let address = format!("{}{route}", self.url);
+        let reply = self.post(&address, body).await.and_then(|(status, reply)| {
+            status.is_success().then(|| read(&reply)).flatten().ok_or_else(|| failure(status, &reply))
+        });
+        reply.map_err(|failure| failure.context(format!("POST {address}")))
+    }
+
+    async fn post(&self, address: &str, body: Vec<u8>) -> Result<(StatusCode, Bytes), Failure> {
         let mut request = self.http.post(address).body(body);
         if let Some(Login { user, password }) = &self.login {
             request = request.basic_auth(user.expose_secret(), Some(password.expose_secret()));
         }
         let response = request.send().await.map_err(errors::in_transport)?;
         let status = response.status();
-        let body = response.bytes().await.map_err(errors::in_transport)?;
-        match Value::decode(&body, DEEPEST_REPLY) {
-            Ok(reply) if status.is_success() => Ok(reply),
-            reply => Err(errors::in_reply(status, reply.ok())),
-        }
+        Ok((status, response.bytes().await.map_err(errors::in_transport)?))
+    }
+}
+
+fn decode(reply: &Bytes) -> Option<Value> {
+    Value::decode(reply, DEEPEST_REPLY).ok()
+}
+
+fn failure(status: StatusCode, reply: &Bytes) -> Failure {
+    let names_a_mask = || reply.windows(errors::MASKED.len()).any(|part| part == errors::MASKED.as_bytes());
+    match decode(reply) {
+        // That exception has maps as keys, which no `Value` has.
+        None if status == StatusCode::BAD_REQUEST && names_a_mask() => errors::masked().into(),
+        exception => errors::in_reply(status, exception),
     }
 }
 

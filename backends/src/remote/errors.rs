@@ -15,6 +15,8 @@ const FIX_THE_URL: &str = "Check that `url` is the storage's RPC server, with th
 const REPLICAS_DID_NOT_ANSWER: &[&str] =
     &["ReadTimeout", "WriteTimeout", "OperationTimedOut", "ConnectionShutdown", "ConnectionException"];
 
+pub(super) const MASKED: &str = "MaskedObjectException";
+
 /// A failed call, and the Python exception behind it if the server sent one.
 #[derive(Debug)]
 pub(super) struct Failure {
@@ -100,6 +102,14 @@ pub(super) fn in_transport(error: reqwest::Error) -> Failure {
     Error::setup(text, remedy).into()
 }
 
+/// The server fails a whole reply for one masked object in it.
+pub(super) fn masked() -> Error {
+    Error::setup(
+        "the RPC server masks an object, and so does not return it",
+        "Set `url` to a server without a `masking` step, such as the one behind this one.",
+    )
+}
+
 /// The reply is an error, or is not msgpack. A gateway's page is never quoted, as it may echo our headers.
 pub(super) fn in_reply(status: StatusCode, body: Option<Value>) -> Failure {
     let exception = body.filter(|body| body.field("type").text().is_some());
@@ -153,7 +163,7 @@ fn classify(status: u16, class: &str, message: &str) -> (ErrorKind, Option<&'sta
         | "AuthenticationFailed" => return setup(FIX_THE_SERVER),
         "StorageArgumentException"
         | "BlockedOriginException"
-        | "MaskedObjectException"
+        | MASKED
         | "HashCollision"
         | "TypeError"
         | "ValueError"

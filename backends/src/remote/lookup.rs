@@ -21,19 +21,23 @@ const WHOLE_PAGE: i64 = 1 << 30;
 
 /// Whether each object of a question is stored; `None` if the reply cannot tell them apart.
 type Answer = Option<Vec<bool>>;
+/// Likewise, with each object as the server gives it, or nil.
+type Found = Option<Vec<Value>>;
+
+pub(super) fn objects_per_lookup(object_type: ObjectType) -> usize {
+    match object_type {
+        // The server has no call for several of these.
+        ObjectType::OriginVisit
+        | ObjectType::OriginVisitStatus
+        | ObjectType::MetadataAuthority
+        | ObjectType::MetadataFetcher => 1,
+        _ => OBJECTS_PER_LOOKUP,
+    }
+}
 
 impl Remote {
     pub(super) async fn find_missing(&self, batch: &[Entry]) -> Result<Vec<usize>, Error> {
-        let step = match batch.first().map(|object| object.object_type()) {
-            // The server has no call for several of these.
-            Some(
-                ObjectType::OriginVisit
-                | ObjectType::OriginVisitStatus
-                | ObjectType::MetadataAuthority
-                | ObjectType::MetadataFetcher,
-            ) => 1,
-            _ => OBJECTS_PER_LOOKUP,
-        };
+        let step = batch.first().map_or(1, |object| objects_per_lookup(object.object_type()));
         stream::iter((0..batch.len()).step_by(step))
             .map(|start| self.missing_in(batch, start..batch.len().min(start + step)))
             .buffered(LOOKUPS_AT_ONCE)
@@ -71,30 +75,38 @@ impl Remote {
 
     async fn ask(&self, objects: &[Entry]) -> Result<Answer, Failure> {
         let Some(first) = objects.first() else { return Ok(Some(Vec::new())) };
+        match &**first {
+            Object::Content(_) => self.ask_contents(objects).await,
+            Object::SkippedContent(_) => self.ask_skipped(objects).await,
+            Object::Directory(_) => self.ask_ids("directory/missing", "directories", objects).await,
+            Object::Revision(_) => self.ask_ids("revision/missing", "revisions", objects).await,
+            Object::Release(_) => self.ask_ids("release/missing", "releases", objects).await,
+            Object::Snapshot(_) => self.ask_ids("snapshot/missing", "snapshots", objects).await,
+            _ => Ok(self.read_back(objects).await?.map(|found| found.iter().map(|it| *it != Value::Nil).collect())),
+        }
+    }
+
+    /// For the types that have no `missing` route. It takes at most [`objects_per_lookup`].
+    pub(super) async fn read_back(&self, objects: &[Entry]) -> Result<Found, Failure> {
+        let Some(first) = objects.first() else { return Ok(Some(Vec::new())) };
         let alone = match &**first {
-            Object::Origin(_) => return self.ask_origins(objects).await,
-            Object::Content(_) => return self.ask_contents(objects).await,
-            Object::SkippedContent(_) => return self.ask_skipped(objects).await,
-            Object::Directory(_) => return self.ask_ids("directory/missing", "directories", objects).await,
-            Object::Revision(_) => return self.ask_ids("revision/missing", "revisions", objects).await,
-            Object::Release(_) => return self.ask_ids("release/missing", "releases", objects).await,
-            Object::Snapshot(_) => return self.ask_ids("snapshot/missing", "snapshots", objects).await,
-            Object::RawExtrinsicMetadata(_) => return self.ask_metadata(objects).await,
-            Object::ExtId(_) => return self.ask_extids(objects).await,
+            Object::Origin(_) => return self.read_origins(objects).await,
+            Object::RawExtrinsicMetadata(_) => return self.read_metadata(objects).await,
+            Object::ExtId(_) => return self.read_extids(objects).await,
             Object::OriginVisit(visit) => {
-                let number = visit.number().and_then(|number| number.to_i64());
-                self.stored_visit_type(&visit.origin, number).await?.is_some()
+                self.stored_visit(&visit.origin, visit.number().and_then(|number| number.to_i64())).await?
             }
-            Object::OriginVisitStatus(status) => self.has_status(status).await?,
+            Object::OriginVisitStatus(status) => self.stored_status(status).await?,
             Object::MetadataAuthority(authority) => {
                 let kind = wire::model_enum("MetadataAuthorityType", authority.authority_type.name());
                 let key = wire::arguments([("type", kind), ("url", text(authority.url.clone()))]);
-                self.client.call("metadata_authority/get", key).await? != Value::Nil
+                self.client.call("metadata_authority/get", key).await?
             }
             Object::MetadataFetcher(fetcher) => {
                 let key = [("name", text(fetcher.name.clone())), ("version", text(fetcher.version.clone()))];
-                self.client.call("metadata_fetcher/get", wire::arguments(key)).await? != Value::Nil
+                self.client.call("metadata_fetcher/get", wire::arguments(key)).await?
             }
+            _ => return Ok(None),
         };
         Ok(Some(vec![alone]))
     }
@@ -105,10 +117,11 @@ impl Remote {
         Ok(Some(ids(objects).map(|id| !missing.contains(&**id)).collect()))
     }
 
-    async fn ask_origins(&self, objects: &[Entry]) -> Result<Answer, Failure> {
+    async fn read_origins(&self, objects: &[Entry]) -> Result<Found, Failure> {
         let urls: Vec<&ByteString> = objects.iter().filter_map(|object| object.origin_url()).collect();
         let stored = self.stored_origins(urls.clone()).await?;
-        Ok(Some(urls.into_iter().map(|url| stored.contains(url)).collect()))
+        let origin = |url: &ByteString| wire::map([("url", text(url.clone()))]);
+        Ok(Some(urls.into_iter().map(|url| if stored.contains(url) { origin(url) } else { Value::Nil }).collect()))
     }
 
     async fn ask_contents(&self, objects: &[Entry]) -> Result<Answer, Failure> {
@@ -146,19 +159,21 @@ impl Remote {
         ))
     }
 
-    async fn ask_metadata(&self, objects: &[Entry]) -> Result<Answer, Failure> {
+    async fn read_metadata(&self, objects: &[Entry]) -> Result<Found, Failure> {
         let reply =
             self.list("raw_extrinsic_metadata/get_by_ids", wire::arguments([("ids", id_list(objects))])).await?;
         if objects.len() == 1 {
-            return Ok(Some(vec![!reply.is_empty()]));
+            return Ok(Some(vec![or_nil(reply.first())]));
         }
         // The server computes the ids afresh, and gets another where it has dropped a field.
         let asked: HashSet<&[u8]> = ids(objects).map(|id| &**id).collect();
-        let stored: HashSet<&[u8]> = reply.iter().filter_map(|found| found.field("id").bytes()).collect();
-        Ok(stored.is_subset(&asked).then(|| ids(objects).map(|id| stored.contains(&**id)).collect()))
+        let stored: HashMap<&[u8], &Value> =
+            reply.iter().filter_map(|found| Some((found.field("id").bytes()?, found))).collect();
+        let found = || ids(objects).map(|id| or_nil(stored.get(&id[..]).copied())).collect();
+        Ok(stored.keys().all(|id| asked.contains(id)).then(found))
     }
 
-    async fn ask_extids(&self, objects: &[Entry]) -> Result<Answer, Failure> {
+    async fn read_extids(&self, objects: &[Entry]) -> Result<Found, Failure> {
         let extids: Vec<_> = objects.iter().filter_map(|object| object.as_extid()).collect();
         let mut by_type = HashMap::<_, Vec<_>>::default();
         for extid in &extids {
@@ -169,19 +184,19 @@ impl Remote {
             let arguments = wire::arguments([("id_type", text(extid_type.clone())), ("ids", Value::Array(ids))]);
             found.extend(self.list("extid/from_extid", arguments).await?);
         }
-        let stored: HashSet<_> = (found.iter())
+        let stored: HashMap<_, _> = (found.iter())
             .filter_map(|found| {
                 let (kind, id) = (found.field("extid_type").text()?, found.field("extid").bytes()?);
                 let version = found.field("extid_version").number().or(Some(0));
-                Some((kind, id, version, found.field("target").text()?.to_owned()))
+                Some(((kind, id, version, found.field("target").text()?.to_owned()), found))
             })
             .collect();
         let keys =
             extids.iter().map(|id| (&*id.extid_type, &*id.extid, id.extid_version.to_i64(), id.target.to_string()));
-        Ok(Some(keys.map(|key| stored.contains(&key)).collect()))
+        Ok(Some(keys.map(|key| or_nil(stored.get(&key).copied())).collect()))
     }
 
-    async fn has_status(&self, status: &OriginVisitStatus) -> Result<bool, Failure> {
+    async fn stored_status(&self, status: &OriginVisitStatus) -> Result<Value, Failure> {
         let page = [
             ("origin", text(status.origin.clone())),
             ("visit", Value::Int(status.visit.clone())),
@@ -190,28 +205,28 @@ impl Remote {
         let page = self.client.call("origin/visit_status/get", wire::arguments(page)).await?;
         // A Cassandra server keeps milliseconds.
         let dates = [Some(status.date), DateTime::from_timestamp_millis(status.date.timestamp_micros() / 1000)];
-        let mut stored = page.field("results").items().iter().map(|stored| stored.field("date"));
-        Ok(stored.any(|date| matches!(date, Value::DateTime(date) if dates.contains(&Some(*date)))))
+        let dated = |date| page.field("results").items().iter().find(|it| *it.field("date") == Value::DateTime(date));
+        Ok(or_nil(dates.into_iter().flatten().find_map(dated)))
     }
 
     /// The type of the stored visit that `status` belongs to.
     pub(super) async fn visit_type(&self, status: &OriginVisitStatus) -> Result<Option<ByteString>, Error> {
-        let found = self.stored_visit_type(&status.origin, status.visit.to_i64()).await;
-        Ok(self.answered(found).await?.flatten())
+        let found = self.stored_visit(&status.origin, status.visit.to_i64()).await;
+        Ok(self.answered(found).await?.and_then(|visit| visit.field("type").text().map(ByteString::from)))
     }
 
     /// Reads a page of visits, as `origin/visit/getby` misses those that have no status.
-    async fn stored_visit_type(&self, url: &ByteString, visit: Option<i64>) -> Result<Option<ByteString>, Failure> {
+    async fn stored_visit(&self, url: &ByteString, visit: Option<i64>) -> Result<Value, Failure> {
         // A page starts after its token, except that PostgreSQL reads 0 as no token.
         let (after, limit) = match visit {
-            None => return Ok(None),
+            None => return Ok(Value::Nil),
             Some(number @ 2..) => (text((number - 1).to_string()), 1),
             Some(_) => (Value::Nil, WHOLE_PAGE),
         };
         let page = [("origin", text(url.clone())), ("page_token", after), ("limit", Value::Int(limit.into()))];
         let page = self.client.call("origin/visit/get", wire::arguments(page)).await?;
         let stored = page.field("results").items().iter().find(|stored| stored.field("visit").number() == visit);
-        Ok(stored.and_then(|stored| stored.field("type").text()).map(ByteString::from))
+        Ok(or_nil(stored))
     }
 
     pub(super) async fn stored_origins(
@@ -224,7 +239,7 @@ impl Remote {
     }
 
     /// Anything but a list is an error, lest it be read as "nothing is missing".
-    async fn list(&self, route: &str, arguments: Vec<u8>) -> Result<Vec<Value>, Failure> {
+    pub(super) async fn list(&self, route: &str, arguments: Vec<u8>) -> Result<Vec<Value>, Failure> {
         match self.client.call(route, arguments).await? {
             Value::Array(items) => Ok(items),
             _ => {
@@ -233,6 +248,10 @@ impl Remote {
             }
         }
     }
+}
+
+fn or_nil(found: Option<&Value>) -> Value {
+    found.cloned().unwrap_or(Value::Nil)
 }
 
 fn ids(objects: &[Entry]) -> impl Iterator<Item = &Bytes> {

@@ -5,6 +5,7 @@ mod config;
 mod errors;
 mod lookup;
 mod names;
+mod read;
 mod wire;
 mod write;
 
@@ -16,7 +17,7 @@ pub(crate) use config::Config;
 use replay_common::Error;
 use replay_common::settings::{ConfigError, Section, Setting};
 use replay_model::{Reference, Value};
-use replay_storage::{Access, BackendFactory, Entry, Refusal, Storage};
+use replay_storage::{Access, BackendFactory, Entry, Reader, Refusal, Storage};
 use tokio::sync::Mutex;
 
 use crate::hashed_names::HashedNames;
@@ -53,13 +54,23 @@ impl BackendFactory for Config {
     }
 
     fn open(&self) -> Result<Arc<dyn Storage>, Error> {
-        Ok(Arc::new(Remote {
-            client: Client::new(self)?,
+        Ok(Arc::new(Remote::new(self)?))
+    }
+
+    fn open_reader(&self) -> Result<Option<Arc<dyn Reader>>, Error> {
+        Ok(Some(Arc::new(read::RemoteReader::new(Remote::new(self)?))))
+    }
+}
+
+impl Remote {
+    fn new(config: &Config) -> Result<Self, Error> {
+        Ok(Self {
+            client: Client::new(config)?,
             persons_turn: Mutex::default(),
             branches_turn: Mutex::default(),
             buffer_warning: Once::new(),
             hashed_names: HashedNames::default(),
-        }))
+        })
     }
 }
 

@@ -12,7 +12,7 @@ use super::error::classify;
 const APPLICATION_ID: i32 = 0x7270_6c79;
 const VERSION: i32 = 1;
 /// How long to wait for another process's write, before calling it an outage.
-const LOCK_WAIT: Duration = Duration::from_secs(5);
+pub(super) const LOCK_WAIT: Duration = Duration::from_secs(5);
 
 pub(super) struct File {
     path: PathBuf,
@@ -62,7 +62,7 @@ fn create_schema(connection: &mut Connection) -> Result<(), Error> {
     transaction.commit().map_err(classify)
 }
 
-fn needs_schema(connection: &Connection) -> Result<bool, Error> {
+pub(super) fn needs_schema(connection: &Connection) -> Result<bool, Error> {
     let query = "SELECT application_id, user_version, EXISTS (SELECT 1 FROM sqlite_schema)
                  FROM pragma_application_id, pragma_user_version";
     match connection.query_row(query, [], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?))).map_err(classify)? {

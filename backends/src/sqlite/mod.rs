@@ -3,6 +3,7 @@
 mod error;
 mod file;
 mod queries;
+mod read;
 mod rows;
 
 use std::path::{Path, PathBuf};
@@ -13,7 +14,7 @@ use async_trait::async_trait;
 use replay_common::settings::{ConfigError, Section};
 use replay_common::{Error, ErrorKind};
 use replay_model::Reference;
-use replay_storage::{Access, BackendFactory, Check, Entry, Noop, Refusal, Storage, WRITABLE, check_file};
+use replay_storage::{Access, BackendFactory, Check, Entry, Noop, Reader, Refusal, Storage, WRITABLE, check_file};
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
@@ -56,6 +57,10 @@ impl BackendFactory for Config {
 
     fn open_for_lookups(&self) -> Result<Arc<dyn Storage>, Error> {
         if self.is_new() { Ok(Arc::new(Noop)) } else { self.open() }
+    }
+
+    fn open_reader(&self) -> Result<Option<Arc<dyn Reader>>, Error> {
+        Ok(Some(Arc::new(read::SqliteReader::new(self.path.clone()))))
     }
 
     fn check(&self, _: bool) -> Check<'_> {

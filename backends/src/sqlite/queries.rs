@@ -5,20 +5,47 @@ use replay_model::{ByteString, Object, ObjectType, OriginVisitStatus, Reference}
 use replay_storage::{Access, CheckedBatch, Entry, Refusal, implied_by};
 use rusqlite::{CachedStatement, Connection, OptionalExtension, Result, TransactionBehavior, params_from_iter};
 
-use super::rows::{Cell, NULL, ToCell, integer, key_condition, row};
+use super::rows::{Cell, NULL, ToCell, integer, key, key_condition, row};
 use crate::hashed_names::HashedNames;
 
 pub(super) fn add(connection: &mut Connection, batch: &[Entry], hashed_names: &HashedNames) -> Result<Vec<Refusal>> {
+    write(connection, batch, |connection, object| compare_names(connection, object, hashed_names))
+}
+
+pub(super) fn replace(connection: &mut Connection, batch: &[Entry]) -> Result<Vec<Refusal>> {
+    write(connection, batch, delete)
+}
+
+fn write(
+    connection: &mut Connection,
+    batch: &[Entry],
+    before_insert: impl Fn(&Connection, &Object) -> Result<()>,
+) -> Result<Vec<Refusal>> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let mut batch = CheckedBatch::new(batch);
     let types = batch.untyped_statuses().into_iter().map(|status| visit_type(&transaction, status));
     batch.set_visit_types(types.collect::<Result<_>>()?);
     for object in batch.objects() {
-        compare_names(&transaction, object, hashed_names)?;
+        before_insert(&transaction, object)?;
         let implied = implied_by(object).unwrap_or_default();
         implied.iter().chain([&**object]).try_for_each(|object| insert(&transaction, object))?;
     }
     transaction.commit().and(Ok(batch.into_refusals()))
+}
+
+fn delete(connection: &Connection, object: &Object) -> Result<()> {
+    let object_type = object.object_type();
+    let parts: &[&str] = match object_type {
+        ObjectType::Directory => &["directory_entry"],
+        ObjectType::Revision => &["revision_header", "revision_parent"],
+        ObjectType::Snapshot => &["snapshot_branch"],
+        _ => &[],
+    };
+    let of_parts = parts.iter().map(|table| format!("DELETE FROM {table} WHERE {object_type}_id = ?"));
+    for statement in of_parts.chain([format!("DELETE FROM {object_type} WHERE {}", key_condition(object_type))]) {
+        connection.prepare_cached(&statement)?.execute(params_from_iter(key(object)))?;
+    }
+    Ok(())
 }
 
 fn compare_names(connection: &Connection, object: &Object, hashed_names: &HashedNames) -> Result<()> {
@@ -111,10 +138,9 @@ pub(super) fn missing(
     let transaction = connection.transaction()?;
     let mut query =
         transaction.prepare_cached(&format!("SELECT 1 FROM {object_type} WHERE {}", key_condition(object_type)))?;
-    let key_len = query.parameter_count();
     let mut missing = Vec::new();
     for (index, entry) in batch.iter().enumerate() {
-        if !query.exists(params_from_iter(row(entry).into_iter().take(key_len)))? {
+        if !query.exists(params_from_iter(key(entry)))? {
             missing.push(index);
         } else if let Some(hashed_names) = hashed_names {
             compare_names(&transaction, entry, hashed_names)?;

@@ -6,6 +6,8 @@ use bytes::Bytes;
 use replay_model::*;
 use rusqlite::types::{Assign, Null, ToSql};
 
+pub(super) const INSTANT: &str = "%Y-%m-%d %H:%M:%S%.6f";
+
 pub(super) type Row<'a> = Vec<Cell<'a>>;
 
 pub(super) enum Cell<'a> {
@@ -49,7 +51,7 @@ cells! {
     ByteString: |text| text[..].cell();
     bool: |flag| Cell::Integer((*flag).into());
     Int: |int| integer(int);
-    DateTime: |instant| Cell::Text(instant.format("%Y-%m-%d %H:%M:%S%.6f").to_string().into());
+    DateTime: |instant| Cell::Text(instant.format(INSTANT).to_string().into());
     Swhid: |swhid| Cell::Text(swhid.to_string().into());
     Metadata: |metadata| {
         let mut msgpack = Vec::new();
@@ -77,7 +79,25 @@ macro_rules! row {
     };
 }
 
-/// Finds a row of the type's table by its first columns, which are its key.
+/// The first columns of the type's table, which are its key.
+pub(super) fn key_columns(object_type: ObjectType) -> &'static [&'static str] {
+    match object_type {
+        ObjectType::Origin => &["url"],
+        ObjectType::OriginVisit => &["origin", "visit"],
+        ObjectType::OriginVisitStatus => &["origin", "visit", "date"],
+        ObjectType::Content | ObjectType::SkippedContent => &["sha1_git", "sha1", "sha256", "blake2s256"],
+        ObjectType::MetadataAuthority => &["type", "url"],
+        ObjectType::MetadataFetcher => &["name", "version"],
+        _ => &["id"],
+    }
+}
+
+/// The parameters of [`key_condition`].
+pub(super) fn key(object: &Object) -> impl Iterator<Item = Cell<'_>> {
+    row(object).into_iter().take(key_columns(object.object_type()).len())
+}
+
+/// Finds a row of the type's table by its key.
 pub(super) fn key_condition(object_type: ObjectType) -> &'static str {
     match object_type {
         ObjectType::Origin => "url = ?",
