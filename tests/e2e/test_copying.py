@@ -4,6 +4,7 @@ import datetime
 import json
 import re
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 import yaml
@@ -79,7 +80,7 @@ def test_what_the_reference_stored_is_copied_through_every_backend(
     postgresql.assert_holds(messages)
 
     way = [postgresql.config(), cassandra.config(), SQLITE, second.config()]
-    for origin, target in zip(way, way[1:], strict=False):
+    for origin, target in pairwise(way):
         assert ", 0 failed" in replay.run(copy(origin, target)).stdout
         assert verify(replay, copy(origin, target), "--deep", expect=0)["checked"] > len(MESSAGES)
 

@@ -61,12 +61,12 @@ def with_fields(message, **fields):
 def test_damage_to_any_column_is_found_where_the_reference_sees_it(storage, job, replay):
     chance, config = random.Random(SEED), job(storage.config(), FEW)
     replay.run(config)
-    vandal = (PostgresqlDamage if storage.server == "postgres" else CassandraDamage)(storage)
-    columns, found = vandal.columns(), 0
+    damage = (PostgresqlDamage if storage.server == "postgres" else CassandraDamage)(storage)
+    columns, found = damage.columns(), 0
     chance.shuffle(columns)
 
     for start in range(0, len(columns), COLUMNS_AT_ONCE):
-        hit = [it for it in columns[start : start + COLUMNS_AT_ONCE] if vandal.damage(chance, *it)]
+        hit = [it for it in columns[start : start + COLUMNS_AT_ONCE] if damage.damage(chance, *it)]
         affected = {message: lines for message in FEW if (lines := storage.differences([message]))}
         report = deep(replay, config, expect=None)
         ours = listed(report, FEW)
@@ -91,7 +91,7 @@ def test_damage_to_any_column_of_sqlite_is_found_in_its_one_object(job, replay, 
     # The order of entries and branches is no part of an object, and a changed link damages two.
     columns = [(table, it) for table, rows in tables.items() if rows for it in rows[0]]
     columns = [
-        it for it in columns if it[1] != "position" and not it[1].endswith("_id") or it[1] == "parent_id"
+        it for it in columns if (it[1] != "position" and not it[1].endswith("_id")) or it[1] == "parent_id"
     ]
     tried = 0
 

@@ -18,7 +18,7 @@ BACKFILLED = [name for name in OBJECT_TYPES if name not in ("metadata_authority"
 
 
 def scanning(lab: Lab) -> Iterator[Row]:
-    """a scrub and `verify --deep`, beside the reference's backfill; without --stream also at ten times the size"""
+    """a scrub, `verify --deep` and the reference's backfill; without --stream also at ten times the size"""
     options, workloads = lab.options, {"": lab.workload}
     if not options.stream:
         workloads["tenfold "] = lab.publish(generate(10 * options.objects, options.seed + 1))

@@ -12,7 +12,7 @@ use super::kept::{findable_hash, kept};
 use super::partitions::HASHES;
 use super::reply::{self, RowKey, id_key, key_of};
 use crate::remote::lookup::objects_per_lookup;
-use crate::remote::wire::{self, Fields, text};
+use crate::remote::wire::{self, text};
 
 impl RemoteReader {
     pub(super) async fn get_batch(&self, batch: &[Entry]) -> Result<Vec<Option<Stored>>, Error> {

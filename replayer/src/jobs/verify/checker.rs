@@ -68,8 +68,8 @@ pub(super) struct Checker {
     tally: Arc<Tally>,
     report: Arc<Report>,
     suspects: Mutex<Suspects>,
-    /// They are suspects unless other messages clear every doubt.
-    doubted: Mutex<Suspects>,
+    /// They are suspects unless other messages match every fingerprint.
+    possible_suspects: Mutex<Suspects>,
     /// Not the engine's, which would count every message that is read.
     limiter: tokio::sync::Mutex<RateLimiter>,
 }
@@ -84,8 +84,8 @@ impl Checker {
         report: Arc<Report>,
     ) -> Arc<Self> {
         let (tally, limiter) = (runner.tally.clone(), RateLimiter::new(runner.rate_limit.clone()).into());
-        let (suspects, doubted) = Default::default();
-        Arc::new(Self { repairs, inspector, decoder, storage, tally, report, suspects, doubted, limiter })
+        let (suspects, possible_suspects) = Default::default();
+        Arc::new(Self { repairs, inspector, decoder, storage, tally, report, suspects, possible_suspects, limiter })
     }
 
     pub(super) async fn run(self: &Arc<Self>, runner: &Runner, journal: Feed, pass: Pass) -> anyhow::Result<()> {
@@ -93,15 +93,16 @@ impl Checker {
     }
 
     pub(super) fn suspects(&self) -> Suspects {
-        let [mut suspects, doubted] = [&self.suspects, &self.doubted].map(|it| std::mem::take(&mut *it.lock()));
-        if self.inspector.as_ref().is_some_and(|inspector| inspector.has_doubts()) {
-            suspects.types.extend(doubted.types);
-            doubted.spans.into_iter().for_each(|(partition, span)| suspects.widen(partition, span));
+        let [mut suspects, possible_suspects] =
+            [&self.suspects, &self.possible_suspects].map(|it| std::mem::take(&mut *it.lock()));
+        if self.inspector.as_ref().is_some_and(|inspector| inspector.has_unmatched()) {
+            suspects.types.extend(possible_suspects.types);
+            possible_suspects.spans.into_iter().for_each(|(partition, span)| suspects.widen(partition, span));
         }
         suspects
     }
 
-    /// A later round is only about the doubts that did not fit in the first.
+    /// A later round is only about the fingerprints that did not fit in the first.
     fn is_first_round(&self) -> bool {
         self.inspector.as_ref().is_none_or(|inspector| inspector.is_first_round())
     }
@@ -146,8 +147,8 @@ impl Checker {
         let Some(inspector) = &self.inspector else { return };
         for (index, difference) in different {
             if !difference.is_certain() {
-                inspector.doubt(difference);
-                self.doubted.lock().add(&batch.messages[*index]);
+                inspector.note(difference);
+                self.possible_suspects.lock().add(&batch.messages[*index]);
             } else if inspector.is_first_round() {
                 self.suspects.lock().add(&batch.messages[*index]);
             }

@@ -64,11 +64,11 @@ impl Journal {
         loop {
             checker.run(runner, self.read_all().await?, Pass::First).await?;
             if let Some(inspector) = &checker.inspector
-                && let witnesses = inspector.witnesses()
-                && !witnesses.is_empty()
+                && let types_to_search = inspector.types_to_search()
+                && !types_to_search.is_empty()
             {
                 tracing::info!("some objects differ: looking for other messages with their keys");
-                runner.run(self.read_whole(&witnesses).await?, inspector.clone()).await?;
+                runner.run(self.read_whole(&types_to_search).await?, inspector.clone()).await?;
             }
             let suspects = checker.suspects();
             for types in in_stages(suspects.types.iter().copied().collect()) {

@@ -1,32 +1,32 @@
-//! `verify --deep`: reads each object back, has the [`judge`] compare it, and replaces what is damaged.
+//! `verify --deep`: reads each object back, has the [`comparer`] look at it, and replaces what is damaged.
 
-mod doubts;
-mod judge;
+mod comparer;
+mod unmatched;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use doubts::Doubts;
-pub(super) use judge::Difference;
-use judge::Judge;
+use comparer::Comparer;
+pub(super) use comparer::Difference;
 use parking_lot::Mutex;
 use replay_common::Error;
 use replay_engine::batches::{Batch, Halt, Handler};
 use replay_engine::handler::Decoder;
 use replay_model::{Object, ObjectType, OriginVisit, OriginVisitStatus};
 use replay_storage::{Ability, Entry, Reader};
+use unmatched::Unmatched;
 
 /// They take up to 36 MB.
-const MOST_DOUBTS: usize = 1_500_000;
+const MOST_UNMATCHED: usize = 1_500_000;
 
 pub(super) struct Inspector {
     reader: Arc<dyn Reader>,
-    judge: Judge,
+    comparer: Comparer,
     decoder: Decoder,
-    doubts: Mutex<Doubts>,
-    /// The types of this round's doubts.
-    doubted: Mutex<BTreeSet<ObjectType>>,
+    unmatched: Mutex<Unmatched>,
+    /// The types that this round's fingerprints come from.
+    differing_types: Mutex<BTreeSet<ObjectType>>,
     /// The types that came and cannot be read back, and why.
     uncompared: Mutex<BTreeMap<&'static str, &'static str>>,
 }
@@ -47,9 +47,10 @@ impl Inspector {
         privileged: bool,
     ) -> Self {
         let readers = [reader.clone()].into_iter().chain(source).collect();
-        let judge = Judge { readers, shares_persons: reader.shares_persons(), privileged };
-        let (doubts, doubted, uncompared) = (Mutex::new(Doubts::new(MOST_DOUBTS)), Mutex::default(), Mutex::default());
-        Self { reader, judge, decoder, doubts, doubted, uncompared }
+        let comparer = Comparer { readers, shares_persons: reader.shares_persons(), privileged };
+        let (unmatched, differing_types, uncompared) =
+            (Mutex::new(Unmatched::new(MOST_UNMATCHED)), Mutex::default(), Mutex::default());
+        Self { reader, comparer, decoder, unmatched, differing_types, uncompared }
     }
 
     /// `None` if the storage cannot give objects of this type back.
@@ -63,7 +64,7 @@ impl Inspector {
         for (place, stored) in self.reader.get(&objects).await?.into_iter().enumerate() {
             match stored {
                 Some(stored) => {
-                    inspection.different.extend(self.judge.compare(&objects[place], stored).map(|it| (place, it)))
+                    inspection.different.extend(self.comparer.compare(&objects[place], stored).map(|it| (place, it)))
                 }
                 None => inspection.missing.push(place),
             }
@@ -92,35 +93,36 @@ impl Inspector {
         Ok(objects)
     }
 
-    pub(super) fn doubt(&self, difference: &Difference) {
-        self.doubted.lock().insert(difference.wanted.object_type());
-        difference.claims.iter().for_each(|claim| self.doubts.lock().add(*claim));
+    pub(super) fn note(&self, difference: &Difference) {
+        self.differing_types.lock().insert(difference.wanted.object_type());
+        difference.fingerprints.iter().for_each(|fingerprint| self.unmatched.lock().add(*fingerprint));
     }
 
-    /// The types whose messages may clear the doubts. Run the inspector as their handler.
-    pub(super) fn witnesses(&self) -> Vec<ObjectType> {
-        let doubted = std::mem::take(&mut *self.doubted.lock()).into_iter().filter(|_| self.has_doubts());
-        BTreeSet::from_iter(doubted.flat_map(|it| self.judge.witnesses(it))).into_iter().collect()
+    /// The types whose messages may match the fingerprints. Run the inspector as their handler.
+    pub(super) fn types_to_search(&self) -> Vec<ObjectType> {
+        let differing_types =
+            std::mem::take(&mut *self.differing_types.lock()).into_iter().filter(|_| self.has_unmatched());
+        BTreeSet::from_iter(differing_types.flat_map(|it| self.comparer.types_to_search(it))).into_iter().collect()
     }
 
-    pub(super) fn has_doubts(&self) -> bool {
-        !self.doubts.lock().is_empty()
+    pub(super) fn has_unmatched(&self) -> bool {
+        !self.unmatched.lock().is_empty()
     }
 
-    /// Once the witnesses are read.
+    /// Once [`Self::types_to_search`] are read.
     pub(super) fn is_damage(&self, difference: &Difference) -> bool {
-        let doubts = self.doubts.lock();
-        (difference.is_certain() && doubts.is_first_round())
-            || difference.claims.iter().any(|claim| doubts.holds(*claim))
+        let unmatched = self.unmatched.lock();
+        (difference.is_certain() && unmatched.is_first_round())
+            || difference.fingerprints.iter().any(|fingerprint| unmatched.holds(*fingerprint))
     }
 
     pub(super) fn is_first_round(&self) -> bool {
-        self.doubts.lock().is_first_round()
+        self.unmatched.lock().is_first_round()
     }
 
-    /// False if no doubt was left out.
+    /// False if no fingerprint was left out.
     pub(super) fn start_next_round(&self) -> bool {
-        self.doubts.lock().start_next_round()
+        self.unmatched.lock().start_next_round()
     }
 
     pub(super) fn uncompared(&self) -> BTreeMap<&'static str, &'static str> {
@@ -156,11 +158,11 @@ impl Inspector {
 #[async_trait]
 impl Handler for Inspector {
     async fn handle(&self, batch: &Batch) -> Result<(), Halt> {
-        if self.has_doubts() {
+        if self.has_unmatched() {
             let objects = self.decoder.batch(batch)?.objects;
-            let claims = Vec::from_iter(objects.iter().flat_map(|object| self.judge.claims_in(object)));
-            let mut doubts = self.doubts.lock();
-            claims.into_iter().for_each(|claim| doubts.clear(claim));
+            let fingerprints = Vec::from_iter(objects.iter().flat_map(|object| self.comparer.fingerprints_in(object)));
+            let mut unmatched = self.unmatched.lock();
+            fingerprints.into_iter().for_each(|fingerprint| unmatched.clear(fingerprint));
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! Whether what is stored is the journal's object. Pure.
 //!
 //! Of two objects with one key, a storage keeps one, and so it may with two persons of one `fullname`. A difference that no id
-//! proves wrong is therefore only a [`Claim`] that another message says so. It is damage if none does.
+//! proves wrong is therefore noted as a [`Fingerprint`] of what is stored. It is damage if no other message has that.
 
 use std::sync::Arc;
 
@@ -9,9 +9,9 @@ use replay_model::{ByteString, Int, Object, ObjectType, Person};
 use replay_storage::{Entry, Reader, Stored};
 
 /// The hash of a stored object, of a person, or of a visit's type.
-pub(super) type Claim = u128;
+pub(super) type Fingerprint = u128;
 
-pub(super) struct Judge {
+pub(super) struct Comparer {
     /// The storage's, and that of a storage which is the journal. What either drops is not compared.
     pub readers: Vec<Arc<dyn Reader>>,
     pub shares_persons: bool,
@@ -27,16 +27,16 @@ pub(in crate::jobs::verify) struct Difference {
     /// Why the row makes no object.
     pub problem: Option<String>,
     /// If there is none, it is surely damage.
-    pub(super) claims: Vec<Claim>,
+    pub(super) fingerprints: Vec<Fingerprint>,
 }
 
 impl Difference {
     pub(in crate::jobs::verify) fn is_certain(&self) -> bool {
-        self.claims.is_empty()
+        self.fingerprints.is_empty()
     }
 }
 
-impl Judge {
+impl Comparer {
     /// `None` if it is right. A status's `sent` has its visit's type by now, if that is known.
     pub(super) fn compare(&self, sent: &Entry, stored: Stored) -> Option<Difference> {
         let stored = match stored {
@@ -44,7 +44,7 @@ impl Judge {
             Ok(stored) => stored,
             Err(row) => {
                 let (fields, problem) = (vec![row.field], Some(row.problem));
-                return Some(Difference { wanted: sent.clone(), fields, problem, claims: Vec::new() });
+                return Some(Difference { wanted: sent.clone(), fields, problem, fingerprints: Vec::new() });
             }
         };
         let wanted = with_what_only_the_storage_knows(sent, &stored);
@@ -53,25 +53,26 @@ impl Judge {
         if fields.is_empty() {
             return None;
         }
-        let claims = match (wanted.hashes_to_its_id(), stored.hashes_to_its_id()) {
+        let fingerprints = match (wanted.hashes_to_its_id(), stored.hashes_to_its_id()) {
             (Some(false), Some(true)) => return None,
             (Some(true), Some(false)) => Vec::new(),
             _ => {
-                let borne_out = self.claims_of(right);
-                let claims = self.claims_of(found).into_iter().filter(|claim| !borne_out.contains(claim));
-                Vec::from_iter(claims)
+                let matched = self.fingerprints_of(right);
+                let fingerprints =
+                    self.fingerprints_of(found).into_iter().filter(|fingerprint| !matched.contains(fingerprint));
+                Vec::from_iter(fingerprints)
             }
         };
-        Some(Difference { wanted, fields, problem: None, claims })
+        Some(Difference { wanted, fields, problem: None, fingerprints })
     }
 
-    /// Those that a message bears out.
-    pub(super) fn claims_in(&self, sent: &Object) -> Vec<Claim> {
-        self.claims_of(self.comparable(sent.clone()))
+    /// Those that a message matches.
+    pub(super) fn fingerprints_in(&self, sent: &Object) -> Vec<Fingerprint> {
+        self.fingerprints_of(self.comparable(sent.clone()))
     }
 
-    /// The types whose messages may bear out a claim about an object of this one.
-    pub(super) fn witnesses(&self, object_type: ObjectType) -> Vec<ObjectType> {
+    /// The types whose messages may match a fingerprint of an object of this one.
+    pub(super) fn types_to_search(&self, object_type: ObjectType) -> Vec<ObjectType> {
         match object_type {
             ObjectType::OriginVisitStatus => vec![ObjectType::OriginVisit, object_type],
             _ if object_type.has_persons() && self.shares_persons => vec![ObjectType::Revision, ObjectType::Release],
@@ -84,40 +85,47 @@ impl Judge {
     }
 
     /// One for each part that a storage may have taken from another message, and one for the rest.
-    fn claims_of(&self, mut object: Object) -> Vec<Claim> {
-        let mut claims = Vec::new();
+    fn fingerprints_of(&self, mut object: Object) -> Vec<Fingerprint> {
+        let mut fingerprints = Vec::new();
         if !self.privileged {
             object = object.anonymised_once().unwrap_or(object);
         }
         for person in object.persons_mut().filter(|_| self.shares_persons) {
             let Person { fullname, name, email } = person;
-            claims.push(claim(&[Some(b"person"), Some(fullname), name.take().as_deref(), email.take().as_deref()]));
+            fingerprints.push(fingerprint(&[
+                Some(b"person"),
+                Some(fullname),
+                name.take().as_deref(),
+                email.take().as_deref(),
+            ]));
         }
         match &mut object {
-            Object::OriginVisit(it) => claims.extend(it.number().map(|n| type_claim(&it.origin, n, &it.visit_type))),
+            Object::OriginVisit(it) => {
+                fingerprints.extend(it.number().map(|n| type_fingerprint(&it.origin, n, &it.visit_type)))
+            }
             Object::OriginVisitStatus(it) => {
-                claims.extend(it.visit_type.take().map(|name| type_claim(&it.origin, &it.visit, &name)));
+                fingerprints.extend(it.visit_type.take().map(|name| type_fingerprint(&it.origin, &it.visit, &name)));
             }
             _ => {}
         }
         let mut encoded = Vec::new();
         object.encode_for_journal(&mut encoded);
-        claims.push(claim(&[Some(object.object_type().name().as_bytes()), Some(&encoded)]));
-        claims
+        fingerprints.push(fingerprint(&[Some(object.object_type().name().as_bytes()), Some(&encoded)]));
+        fingerprints
     }
 }
 
-fn type_claim(origin: &ByteString, visit: &Int, name: &ByteString) -> Claim {
-    claim(&["type", origin, &visit.to_string(), name].map(|part| Some(part.as_bytes())))
+fn type_fingerprint(origin: &ByteString, visit: &Int, name: &ByteString) -> Fingerprint {
+    fingerprint(&["type", origin, &visit.to_string(), name].map(|part| Some(part.as_bytes())))
 }
 
-fn claim(parts: &[Option<&[u8]>]) -> Claim {
+fn fingerprint(parts: &[Option<&[u8]>]) -> Fingerprint {
     let mut hasher = openssl::sha::Sha256::new();
     for part in parts {
         hasher.update(&part.map_or(usize::MAX, <[u8]>::len).to_le_bytes());
         hasher.update(part.unwrap_or_default());
     }
-    Claim::from_le_bytes(hasher.finish().as_chunks().0[0])
+    Fingerprint::from_le_bytes(hasher.finish().as_chunks().0[0])
 }
 
 /// The names behind the journal's hashes, which no repair may lose; and the type of a status whose visit is unknown.
@@ -163,30 +171,30 @@ mod tests {
         release.into()
     }
 
-    fn judge(privileged: bool) -> Judge {
-        Judge { readers: Vec::new(), shares_persons: true, privileged }
+    fn comparer(privileged: bool) -> Comparer {
+        Comparer { readers: Vec::new(), shares_persons: true, privileged }
     }
 
     #[test]
     fn an_id_decides_where_it_can_and_else_another_message() {
         let (right, renamed) = (release(|_| {}), release(|it| it.name = "v2".into()));
         let other_email = release(|it| it.author.as_mut().unwrap().email = None);
-        let compare = |sent: &Object, stored: &Object| judge(true).compare(&sent.clone().into(), Ok(stored.clone()));
+        let compare = |sent: &Object, stored: &Object| comparer(true).compare(&sent.clone().into(), Ok(stored.clone()));
 
         assert!(compare(&renamed, &right).is_none());
         assert!(compare(&right, &renamed).unwrap().is_certain());
         assert!(compare(&right, &right.anonymised().unwrap()).unwrap().is_certain());
-        let doubt = compare(&right, &other_email).unwrap();
-        assert_eq!((doubt.fields, doubt.claims.len()), (vec!["author.email".to_owned()], 1));
+        let difference = compare(&right, &other_email).unwrap();
+        assert_eq!((difference.fields, difference.fingerprints.len()), (vec!["author.email".to_owned()], 1));
         let another_release = release(|it| (it.name, it.author.as_mut().unwrap().email) = ("v3".into(), None));
-        assert!(judge(true).claims_in(&another_release).contains(&doubt.claims[0]));
+        assert!(comparer(true).fingerprints_in(&another_release).contains(&difference.fingerprints[0]));
     }
 
     #[test]
     fn an_anonymised_journal_takes_no_name_away() {
         let (named, sent) = (release(|_| {}), Entry::new(release(|_| {}).anonymised().unwrap()));
-        assert!(judge(false).compare(&sent, Ok(named.clone())).is_none());
-        let difference = judge(false).compare(&sent, Ok(release(|it| it.synthetic = true))).unwrap();
+        assert!(comparer(false).compare(&sent, Ok(named.clone())).is_none());
+        let difference = comparer(false).compare(&sent, Ok(release(|it| it.synthetic = true))).unwrap();
         assert_eq!((&*difference.wanted, difference.fields), (&named, vec!["synthetic".to_owned()]));
     }
 }
