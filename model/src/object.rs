@@ -162,7 +162,7 @@ impl Object {
         };
         // A real name may look like a hash, but only a real one is hashed into the id.
         let is_real = |person: &Person| match raw_manifest {
-            _ if !person.looks_anonymised() => true,
+            _ if !(person.looks_anonymised() && person.may_be_a_hash()) => true,
             Some(manifest) => manifest.windows(person.fullname.len()).any(|part| part == person.fullname),
             None => self.hashes_to_its_id() == Some(true),
         };

@@ -21,6 +21,11 @@ pub trait BackendFactory: Send + Sync + 'static {
     /// Its settings in a few words, for the log and for `replay check`. Leave secrets out.
     fn describe(&self) -> String;
 
+    /// What tells this storage from another, without settings that may change while a long copy goes on.
+    fn address(&self) -> String {
+        self.describe()
+    }
+
     /// Must not wait for a server. Connect at the first call, whose outages are waited out.
     fn open(&self) -> Result<Arc<dyn Storage>, Error>;
 

@@ -113,6 +113,14 @@ impl Pipeline {
         self.layers.iter().any(|(_, layer)| layer.takes_standard_output())
     }
 
+    /// The backend's name and [address](BackendFactory::address), after those of the layers that publish.
+    pub fn address(&self) -> String {
+        let publishing = self.layers.iter().filter(|(name, _)| *name == "journal_writer");
+        let steps = publishing.map(|(name, layer)| (*name, layer.describe()));
+        let steps = steps.chain([(self.backend.name, self.backend.factory.address())]);
+        Vec::from_iter(steps.map(|(name, address)| format!("{name} {address}").trim_end().to_owned())).join(" > ")
+    }
+
     /// A line per layer, outermost first, and one for the backend. Secrets and [`Self::tenacity`] are left out.
     pub fn describe(&self) -> Vec<String> {
         let layers = self.layers.iter().filter(|(_, layer)| layer.tenacity().is_none());

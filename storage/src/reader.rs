@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use async_trait::async_trait;
 use replay_common::{Error, ErrorKind};
-use replay_model::{Object, ObjectType, Swhid, Value};
+use replay_model::{Object, ObjectType, Person, Swhid, Value};
 
 use crate::storage::{Access, Entry, Refusal};
 
@@ -15,6 +15,7 @@ use crate::storage::{Access, Entry, Refusal};
 /// - Masks and display names are ignored.
 /// - A call holds no transaction or cursor once it returns, and only [`Self::replace`] writes.
 /// - As for a [`Storage`](crate::Storage), calls run concurrently, may be dropped or repeated, and never wait for a server.
+/// - A read that fails as [`ErrorKind::Refused`] says that the server cannot read some stored row. A batch is then halved.
 #[async_trait]
 pub trait Reader: Send + Sync {
     /// Checks the connection, the schema and the rights. [`Access::Write`] asks for those of [`Self::replace`] too.
@@ -77,6 +78,15 @@ pub struct BrokenRow {
     pub problem: String,
     /// What tells the row from the others, with the journal's names: `id`, or such as `origin` and `visit`.
     pub key: Vec<(&'static str, Value)>,
+    /// Those of a revision or release that can still be read. A repair from an anonymised journal keeps their names.
+    pub persons: Vec<Person>,
+}
+
+impl BrokenRow {
+    /// One of which no person is known.
+    pub fn new(field: impl Into<String>, problem: impl Into<String>, key: Vec<(&'static str, Value)>) -> Self {
+        Self { field: field.into(), problem: problem.into(), key, persons: Vec::new() }
+    }
 }
 
 impl fmt::Display for BrokenRow {

@@ -2,18 +2,20 @@
 
 import datetime
 import json
+import random
 import re
 from collections import Counter
 from itertools import pairwise
 
 import pytest
 import yaml
-from swh.model.model import Person
+from swh.model.model import Directory, DirectoryEntry, Person
 from swh.model.tests.swh_model_data import TEST_OBJECTS
 from test_verify import MESSAGES, SQLITE, verify
 
 from harness import CHECKOUT
 from harness.clusters import PostgresqlPair
+from harness.damage import lose_long_values
 from harness.filling import SHOW_PHASES, assert_same_rows, phases
 from harness.generator import archive_shaped
 from harness.journal import anonymised
@@ -90,6 +92,56 @@ def test_what_the_reference_stored_is_copied_through_every_backend(
     second.assert_holds(map(in_milliseconds, messages))
 
 
+def test_the_move_of_the_manual_misses_nothing(journal, postgresql, cassandra, replay):
+    old = {"storage": postgresql.config(), "journal_client": journal.client()}
+    new = {"storage": cassandra.config(), "journal_client": journal.client(group_id=f"{journal.group}.new")}
+    copying, third = copy(postgresql.config(), cassandra.config()), len(MESSAGES) // 3
+
+    def grow(messages):
+        journal.publish(messages)
+        replay.run(old)
+
+    journal.create()
+    grow(MESSAGES[:third])
+    replay.run(old, "offsets", "export", "-o", "start.tsv")
+    grow(MESSAGES[third:-third])
+    for n in (1, 2):
+        options = (f"journal_client.share={n}/2", f"journal_client.checkpoint=copy-{n}.json")
+        replay.run(copying, "-o", options[0], "-o", options[1])
+    grow(MESSAGES[-third:])
+    assert verify(replay, copying, expect=1)["missing"] > 0
+    replay.run(new, "offsets", "import", "start.tsv", "--rewind-others")
+
+    assert stored(replay.run(new)) == len(MESSAGES) - third
+    assert verify(replay, copying, "--deep", expect=0)["checked"] == len(MESSAGES)
+
+
+def test_rows_of_older_schemas_come_back_with_their_ids(postgresql, job, replay):
+    revision = of_type(MESSAGES, "revision")[0].to_object().evolve(extra_headers=((b"key", b"a\\\xff"),))
+    twins = [
+        DirectoryEntry(b"a", "file", bytes(20), 0o100644),
+        DirectoryEntry(b"b", "dir", bytes(20), 0o40000),
+    ]
+    _, mended = Directory.from_possibly_duplicated_entries(
+        entries=tuple(it.evolve(name=b"a") for it in twins)
+    )
+    replay.run(job(postgresql.config(), [revision, Directory(tuple(twins))]))
+    postgresql.query("UPDATE directory_entry_dir SET name = 'a'")
+    postgresql.query("UPDATE directory SET id = %s", mended.id)
+    postgresql.query(
+        "UPDATE revision SET extra_headers = '{}', metadata = %s",
+        json.dumps({"extra_headers": [["key", r"a\\\xff"]]}),
+    )
+
+    found = {it.object_type: it.to_object() for it in dumped(replay, source(postgresql.config()))}
+
+    assert found["revision"] == revision
+    assert (found["directory"].raw_manifest, set(found["directory"].entries)) == (
+        mended.raw_manifest,
+        set(mended.entries),
+    )
+
+
 def test_a_backfilled_topic_replays_with_the_reference(filled, second, journal, replay, reference):
     config = yaml.safe_load((CHECKOUT / "config-examples/backfill.yml").read_text())
     config["journal_client"] |= {"storage": filled.config()}
@@ -139,6 +191,7 @@ def test_a_checkpoint_goes_on_after_a_kill(postgresql, second, job, replay, tmp_
     for other in ({"storage": SQLITE}, {"journal_client": config["journal_client"] | {"share": "1/2"}}):
         assert "Name another file" in replay.run(config | other, expect=1).stderr
 
+    config["storage"] |= {"max_pool_conns": 3}
     assert 0 < stored(replay.run(config)) <= len(of_type(MANY, "directory", "revision"))
     assert_same_rows(second, postgresql)
     again = replay.run(config)
@@ -165,11 +218,17 @@ def test_it_reads_a_standby_through_its_restart(own, private_servers, job, secon
 def test_people_are_hashed_once_and_given_no_name(postgresql, job, replay):
     named, hashed = (of_type(MESSAGES, "revision")[start:][:3] for start in (0, 3))
     manifest = named[0].to_object().evolve(message=b"odd", raw_manifest=b"commit 0\0")
-    hashed += [as_message(manifest.evolve(id=manifest.compute_hash()))]
+    hashed += [as_message(manifest)]
     like_a_hash = Person(fullname=b"A name of exactly 32 characters.", name=None, email=None)
     lookalike = named[1].to_object().evolve(author=like_a_hash, committer=like_a_hash)
-    named += [as_message(lookalike.evolve(id=lookalike.compute_hash()))]
+    named += [as_message(lookalike)]
+    wrong_id = lookalike.to_dict() | {"id": bytes(20)}
     replay.run(job(postgresql.config(), [*named, *map(anonymised, hashed)], privileged=False))
+    replay.run(
+        job(SQLITE | {"db": "other.db"}, [Message.from_fields("revision", wrong_id)], privileged=False)
+    )
+    (left,) = dumped(replay, source(SQLITE | {"db": "other.db"}, privileged=False))
+    assert like_a_hash.fullname not in left.value
 
     def people(messages):
         return {it.fields()["id"]: (it.fields()["author"], it.fields()["committer"]) for it in messages}
@@ -196,6 +255,49 @@ def test_a_scrub_records_each_wrong_id_and_broken_row(filled, redis, replay):
     assert any("entries" in it["cause"] and "-7" in it["cause"] for it in records)
     dump = replay.run(config, "dump", "-o", "dump.msgpack")
     assert "The file is not whole" in dump.stdout and directory.hex() in dump.stderr
+    replay.run(copy(filled.config(), SQLITE))
+    said = replay.run(copy(filled.config(), SQLITE), "verify", expect=1).stderr
+    assert "the source has 3 objects" in said and all(it.hex() in said for it in kinds)
+
+
+def test_a_row_that_the_server_cannot_read_is_one_failure(postgresql, redis, job, replay):
+    noise = random.Random(0).randbytes(100_000)
+    long = as_message(of_type(MANY, "revision")[0].to_object().evolve(message=noise))
+    journal = job(postgresql.config(), [long, *of_type(MANY, "revision")])
+    replay.run(journal)
+    lose_long_values(postgresql, "revision")
+    config = copy(postgresql.config(), {"cls": "noop"}, redis.reporter())
+
+    assert stored(replay.run(config)) == postgresql.count("revision") - 1
+
+    (record,) = json.loads(replay.run(config, "errors", "list", "--json").stdout)
+    assert (record["id"], record["kind"]) == (long.fields()["id"].hex(), "BrokenRow")
+    assert "XX001" in record["cause"]
+    assert verify(replay, journal, "--deep", "--repair", expect=0)["repaired"] == 1
+    postgresql.assert_holds([long])
+
+
+def test_a_status_from_cassandra_is_not_added_beside_its_whole_date(filled, cassandra, job, replay):
+    statuses = of_type(MESSAGES, "origin_visit_status")
+    replay.run(job(cassandra.config(), statuses))
+
+    report = verify(replay, copy(cassandra.config(), filled.config()), "--repair", expect=1)
+
+    assert report["missing"] and all("milliseconds" in it["cause"] for it in report["objects"])
+    assert filled.count("origin_visit_status") == len(statuses)
+
+
+def test_the_rpc_server_lists_past_an_absent_content(cassandra, own, job, replay):
+    contents = of_type(MANY, "content")[:1100]
+    replay.run(job(cassandra.config(), contents))
+    rows = cassandra.query("SELECT sha256, sha1, sha1_git, blake2s256 FROM content")
+    for row in (rows[0], rows[1000]):
+        where = " AND ".join(f"{name} = %s" for name in row)
+        cassandra.query(f"UPDATE content SET status = 'absent' WHERE {where}", *row.values())
+
+    config = copy(own(Remote(cassandra)).config(), {"cls": "noop"}, object_types=["content"])
+
+    assert stored(replay.run(config)) == len(contents) - 2
 
 
 def test_a_fill_reads_a_storage_and_goes_on_after_a_kill(postgresql, second, job, replay):

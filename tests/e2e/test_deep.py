@@ -16,7 +16,7 @@ from harness.damage import CassandraDamage, PostgresqlDamage, change_sqlite_row,
 from harness.fresh import KINDS, fresh
 from harness.generator import generate
 from harness.journal import anonymised
-from harness.messages import Message, of_type
+from harness.messages import Message, as_message, of_type
 from harness.vectors import vectors
 from harness.workers import pipeline, tenacious
 
@@ -53,7 +53,7 @@ def swhid(message):
     return str(message.to_object().swhid())
 
 
-def with_fields(message, **fields):
+def with_fields(message, /, **fields):
     return Message.from_fields(message.object_type, message.fields() | fields)
 
 
@@ -70,7 +70,9 @@ def test_damage_to_any_column_is_found_where_the_reference_sees_it(storage, job,
         affected = {message: lines for message in FEW if (lines := storage.differences([message]))}
         report = deep(replay, config, expect=None)
         ours = listed(report, FEW)
-        assert ours == affected.keys(), (
+        # Of two branches with one name, the reference shows either.
+        ambiguous = listed({"objects": [it for it in report["objects"] if "two are" in str(it)]}, FEW)
+        assert ours == affected.keys() | ambiguous, (
             hit,
             [affected[it] for it in affected.keys() - ours],
             report["objects"],
@@ -119,7 +121,7 @@ def test_damage_to_any_column_of_sqlite_is_found_in_its_one_object(job, replay, 
 
 @pytest.mark.parametrize("backend", [*KINDS, "sqlite"], indirect=True)
 def test_a_mirror_of_every_vector_has_no_damage(backend, journal, replay):
-    journal.publish([*(vector.message for vector in vectors() if vector.message.value), *MESSAGES])
+    journal.publish([*(it.message for it in vectors() if it.message.value), *MESSAGES], privileged=True)
     config = {"storage": pipeline(tenacious(1000), backend), "journal_client": journal.client()}
     replay.run(config)
 
@@ -127,7 +129,7 @@ def test_a_mirror_of_every_vector_has_no_damage(backend, journal, replay):
 
     assert fields(report) == fields(plain)
     assert (report["damaged"], report["checked"]) == (0, plain["checked"])
-    assert "damaged" not in plain and bool(report["uncompared"]) == (backend["cls"] == "remote")
+    assert "damaged" not in plain and report["uncompared"] == {}
 
 
 def test_shared_rows_damage_each_of_their_objects(journal, postgresql, replay):
@@ -189,6 +191,36 @@ def test_a_repair_gives_anonymised_people_their_names_and_never_takes_them(backe
     assert deep(replay, hashed, "--repair", expect=0)["objects"] == []
     shown = json.loads(replay.run(privileged, "show", swhid(named[0]), "--json").stdout)["objects"][0]
     assert shown["object"]["author"]["name"] == named[0].fields()["author"]["name"].hex()
+
+
+@pytest.mark.parametrize("backend", ["postgresql", "cassandra", "sqlite"])
+def test_a_broken_row_keeps_its_names_through_an_anonymised_repair(backend, request, job, replay, tmp_path):
+    storage = None if backend == "sqlite" else request.getfixturevalue(backend)
+    block, revision = storage.config() if storage else SQLITE, REVISIONS[0]
+    named = job(block, [revision])
+    replay.run(named)
+    if backend == "sqlite":
+        change_sqlite_row(tmp_path / SQLITE["db"], "revision", {"id": revision.fields()["id"]}, "type", "odd")
+    else:
+        storage.query("UPDATE revision SET directory = NULL WHERE id = %s", revision.fields()["id"])
+
+    report = deep(replay, job(block, [anonymised(revision)], privileged=False), "--repair", expect=0)
+
+    assert report["repaired"] == 1 and report["objects"][0]["problem"]
+    assert deep(replay, named, expect=0)["objects"] == []
+
+
+def test_names_in_an_unprivileged_journal_may_split_in_two_ways(postgresql, job, replay):
+    author = REVISIONS[0].fields()["author"]
+    same_person = REVISIONS[0].to_object()
+    same_person = same_person.evolve(committer=same_person.author.evolve(name=b"Other"))
+    messages = [as_message(same_person), with_fields(REVISIONS[1], author=author | {"name": None}, id=b"")]
+    config = job(postgresql.config(), messages, privileged=False)
+    replay.run(config)
+
+    report = deep(replay, config, expect=0)
+
+    assert (report["checked"], report["objects"]) == (2, [])
 
 
 def test_a_withdrawn_object_is_not_repaired(journal, postgresql, replay):

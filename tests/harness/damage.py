@@ -74,6 +74,17 @@ class PostgresqlDamage:
         return False
 
 
+def lose_long_values(database: Postgresql, table: str) -> None:
+    """Empties its TOAST table, so that the server fails to read each row that has a value there."""
+    ((toast,),) = database.query(
+        "SELECT reltoastrelid::regclass::text FROM pg_class WHERE relname = %s", table
+    )
+    become = "UPDATE pg_class SET relkind = %s WHERE oid = %s::regclass"
+    database.query(become, "r", toast)
+    database.query(f"DELETE FROM {toast}")
+    database.query(become, "t", toast)
+
+
 class CassandraDamage:
     def __init__(self, keyspace: Cassandra) -> None:
         self._keyspace = keyspace
@@ -82,6 +93,8 @@ class CassandraDamage:
             keyspace.keyspace,
         )
         self._kinds = {(it["table_name"], it["column_name"]): it["kind"] for it in found}
+        # A row whose key is damaged stays after a repair, as another object. It is not damaged again.
+        self._first_rows = {table: keyspace.query(f"SELECT * FROM {table}") for table, _ in self.columns()}
 
     def columns(self) -> list[Column]:
         return sorted(it for it in self._kinds if not it[0].startswith(NOT_OBJECTS))
@@ -89,6 +102,8 @@ class CassandraDamage:
     def damage(self, chance: random.Random, table: str, column: str) -> bool:
         rows = self._keyspace.query(f"SELECT * FROM {table}")
         key = [name for (of, name), kind in self._kinds.items() if of == table and kind != "regular"]
+        first_keys = [[row[name] for name in key] for row in self._first_rows[table]]
+        rows = [row for row in rows if [row[name] for name in key] in first_keys]
         for row in chance.sample(rows, min(len(rows), 10)):
             new = other_value(chance, row[column], [it[column] for it in rows])
             if new == row[column]:

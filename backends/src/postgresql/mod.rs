@@ -64,6 +64,10 @@ impl BackendFactory for Config {
         self.database.to_string()
     }
 
+    fn address(&self) -> String {
+        self.database.address()
+    }
+
     fn open(&self) -> Result<Arc<dyn Storage>, Error> {
         Ok(Arc::new(Postgresql::new(self, false)?))
     }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Instant;
 
 use bytes::Bytes;
 use replay_model::*;
@@ -13,14 +12,14 @@ use scylla::client::session_builder::SessionBuilder;
 
 use crate::subject::{Subject, read};
 
-struct Rig {
+struct Keyspace {
     storage: Arc<dyn Storage>,
     reader: Arc<dyn Reader>,
     session: Session,
     _subject: Subject,
 }
 
-impl Rig {
+impl Keyspace {
     async fn new() -> Self {
         let subject = Subject::fresh("cassandra");
         let config: serde_json::Value = serde_json::from_str(&subject.config).unwrap();
@@ -91,36 +90,36 @@ fn directory(id: Bytes, len: usize) -> Entry {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn cassandra_scans_have_no_gap() {
-    let rig = Rig::new().await;
+    let keyspace = Keyspace::new().await;
     let tokens = [i64::MIN + 1, -1, 0, i64::MAX, i64::MIN];
     let ids = tokens.into_iter().flat_map(|token| (1..7).map(move |variant| key_with_token(token, variant)));
     let added = Vec::from_iter(ids.map(|id| directory(id, 3)));
-    rig.storage.add(&added).await.unwrap();
-    assert_eq!(rig.number("SELECT count(*) FROM directory WHERE token(id) = 0").await, 6);
+    keyspace.storage.add(&added).await.unwrap();
+    assert_eq!(keyspace.number("SELECT count(*) FROM directory WHERE token(id) = 0").await, 6);
     let orphan = hex::encode(key_with_token(0, 99));
-    rig.cql(&format!("INSERT INTO directory_entry (directory_id, name) VALUES (0x{orphan}, 0x01)")).await;
-    let all = Vec::from_iter(rig.scan(ObjectType::Directory, Range::ALL, None).await.into_iter().flatten());
+    keyspace.cql(&format!("INSERT INTO directory_entry (directory_id, name) VALUES (0x{orphan}, 0x01)")).await;
+    let all = Vec::from_iter(keyspace.scan(ObjectType::Directory, Range::ALL, None).await.into_iter().flatten());
     assert!(all.len() == 30 && added.iter().all(|it| all.contains(it)));
     for (at, object) in all.iter().enumerate() {
         let place = [1, (1 << 63) - 1, 1 << 63, u64::MAX, u64::MAX][at / 6];
         let after = format!("{place:016x}:{}", hex::encode(object.id().unwrap()));
-        let rest = rig.scan(ObjectType::Directory, Range::ALL, Some(after)).await;
+        let rest = keyspace.scan(ObjectType::Directory, Range::ALL, Some(after)).await;
         assert_eq!(Vec::from_iter(rest.into_iter().flatten()), all[at + 1..]);
     }
     for (place, count) in [(0, 0), (1, 6), (2, 0), (1 << 63, 6), (u64::MAX, 12)] {
-        assert_eq!(rig.scan(ObjectType::Directory, Range { first: place, last: place }, None).await.len(), count);
+        assert_eq!(keyspace.scan(ObjectType::Directory, Range { first: place, last: place }, None).await.len(), count);
     }
     for bad in ["", "x", "00:00", ":"] {
         assert_eq!(
-            rig.reader.scan(ObjectType::Directory, Range::ALL, Some(bad)).await.err(),
+            keyspace.reader.scan(ObjectType::Directory, Range::ALL, Some(bad)).await.err(),
             Some(Page::bad_position(bad))
         );
     }
 
     let large = Vec::from_iter((0..5).map(|number| directory(vec![number; 20].into(), 15_000)));
-    rig.storage.add(&large).await.unwrap();
-    assert!(rig.reader.scan(ObjectType::Directory, Range::ALL, None).await.unwrap().next.is_some());
-    let all = Vec::from_iter(rig.scan(ObjectType::Directory, Range::ALL, None).await.into_iter().flatten());
+    keyspace.storage.add(&large).await.unwrap();
+    assert!(keyspace.reader.scan(ObjectType::Directory, Range::ALL, None).await.unwrap().next.is_some());
+    let all = Vec::from_iter(keyspace.scan(ObjectType::Directory, Range::ALL, None).await.into_iter().flatten());
     assert!(all.len() == 35 && large.iter().all(|it| all.contains(it)));
 
     use ObjectType::*;
@@ -139,14 +138,14 @@ async fn cassandra_scans_have_no_gap() {
                 Object::ExtId(it) => it.extid_version = (number - 2000).into(),
                 _ => unreachable!(),
             }
-            Arc::new(rig.reader.kept(object))
+            Arc::new(keyspace.reader.kept(object))
         };
         let added = Vec::from_iter((0..2500).map(sibling));
-        assert_eq!(rig.storage.add(&added).await, Ok(vec![]));
-        let all = rig.scan(object_type, Range::ALL, None).await;
+        assert_eq!(keyspace.storage.add(&added).await, Ok(vec![]));
+        let all = keyspace.scan(object_type, Range::ALL, None).await;
         let keys = BTreeSet::from_iter(all.iter().flatten().map(Object::key));
         assert!(all.len() == 2500 && keys == added.iter().map(|it| it.key()).collect(), "{object_type} {}", all.len());
-        let got = rig.reader.get(&added).await.unwrap();
+        let got = keyspace.reader.get(&added).await.unwrap();
         assert!(got.iter().zip(&added).all(|(got, sent)| got.as_ref().unwrap().as_ref().unwrap() == &**sent));
     }
 }
@@ -154,7 +153,7 @@ async fn cassandra_scans_have_no_gap() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn cassandra_damage_is_shown_and_mended() {
     use ObjectType::*;
-    let rig = Rig::new().await;
+    let keyspace = Keyspace::new().await;
     let rem = "INSERT INTO raw_extrinsic_metadata (target, authority_type, authority_url, discovery_date, id, fetcher_name, fetcher_version, format, metadata, origin, visit, path, snapshot)";
     let rest = "$ID, '$SEED', '1.0', 'json', 0x7b7d, '$URL', 1, 0x, '')";
     let moved = format!(
@@ -195,7 +194,7 @@ async fn cassandra_damage_is_shown_and_mended() {
             "UPDATE origin_visit SET date = 999999999999999999 WHERE origin = '$URL' AND visit = 1",
             "broken date",
         ),
-        (Origin, "UPDATE origin SET url = 'x', next_visit_id = 77 WHERE sha1 = $ID", "url"),
+        (Origin, "UPDATE origin SET url = 'x', next_visit_id = 77 WHERE sha1 = $ID", "url id"),
         (RawExtrinsicMetadata, "DELETE FROM raw_extrinsic_metadata_by_id WHERE id = $ID", "broken id"),
         (RawExtrinsicMetadata, "UPDATE raw_extrinsic_metadata_by_id SET target = '' WHERE id = $ID", "broken id"),
         (RawExtrinsicMetadata, "DELETE FROM raw_extrinsic_metadata WHERE target = '$SWHID'", "missing"),
@@ -205,7 +204,7 @@ async fn cassandra_damage_is_shown_and_mended() {
     let mut wrong = Vec::new();
     for (number, (object_type, cql, expected)) in cases.into_iter().enumerate() {
         let objects = batch(object_type, "damage", number..number + 1);
-        rig.storage.add(&objects).await.unwrap();
+        keyspace.storage.add(&objects).await.unwrap();
         // A conditional write has the server's timestamp.
         tokio::time::sleep(std::time::Duration::from_millis(5)).await;
         let seed = format!("damage/{object_type}/{number}");
@@ -216,38 +215,16 @@ async fn cassandra_damage_is_shown_and_mended() {
             .replace("$SWHID", &format!("swh:1:rev:{own}"))
             .replace("$URL", &format!("https://example.org/{seed}"))
             .replace("$SEED", &seed);
-        rig.cql(&cql).await;
-        let before = rig.state(&objects[0]).await;
-        rig.scan(object_type, Range::ALL, None).await;
-        assert_eq!(rig.reader.replace(&objects).await, Ok(vec![]), "{cql}");
-        let after = rig.state(&objects[0]).await;
+        keyspace.cql(&cql).await;
+        let before = keyspace.state(&objects[0]).await;
+        keyspace.scan(object_type, Range::ALL, None).await;
+        assert_eq!(keyspace.reader.replace(&objects).await, Ok(vec![]), "{cql}");
+        let after = keyspace.state(&objects[0]).await;
         if (&*before, &*after) != (expected, "") {
             wrong.push((cql, before, after));
         }
     }
     assert_eq!(wrong, []);
-    assert_eq!(rig.number("SELECT count(*) FROM raw_extrinsic_metadata").await, 5);
-    assert_eq!(rig.number("SELECT CAST(max(next_visit_id) AS bigint) FROM origin").await, 77);
-}
-
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn cassandra_timing() {
-    let rig = Rig::new().await;
-    for object_type in ObjectType::ALL {
-        for round in ["warm", "timed"] {
-            let objects =
-                batch(object_type, round, 0..if object_type.name().starts_with("origin") { 500 } else { 2000 });
-            let start = Instant::now();
-            rig.storage.add(&objects).await.unwrap();
-            let added = start.elapsed();
-            assert!(rig.reader.get(&objects).await.unwrap().iter().all(|it| matches!(it, Some(Ok(_)))));
-            let got = start.elapsed() - added;
-            let count = rig.scan(object_type, Range::ALL, None).await.len();
-            let line = format!(
-                "{object_type} {round}: add {added:.0?} get {got:.0?} scan of {count} {:.0?}\n",
-                start.elapsed() - added - got
-            );
-            std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).unwrap();
-        }
-    }
+    assert_eq!(keyspace.number("SELECT count(*) FROM raw_extrinsic_metadata").await, 5);
+    assert_eq!(keyspace.number("SELECT CAST(max(next_visit_id) AS bigint) FROM origin").await, 77);
 }

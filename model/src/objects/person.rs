@@ -25,6 +25,11 @@ impl Person {
         self.fullname.len() == 32 && self.name.is_none() && self.email.is_none()
     }
 
+    /// Whether its `fullname` may be a SHA-256. Fewer than one of those in ten billion is printable text.
+    pub fn may_be_a_hash(&self) -> bool {
+        self.fullname.len() == 32 && !str::from_utf8(&self.fullname).is_ok_and(|text| !text.contains(char::is_control))
+    }
+
     pub(super) fn decode(record: &Field<'_>) -> Result<Self> {
         if record.is_blank() {
             return Err(record.broken("expected a person or nil, found an empty value"));

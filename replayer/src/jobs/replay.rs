@@ -15,7 +15,7 @@ use replay_engine::journal::kafka::{KafkaJournal, PartitionProblems, Reports, To
 use replay_engine::journal::storage::{Checkpoint, StorageScan};
 use replay_engine::journal::{Journal, JournalConfig, JournalSource, KafkaConfig, Lease, stream};
 use replay_engine::loss::LossMonitor;
-use replay_storage::{Access, Pipeline, Retrying, Storage};
+use replay_storage::{Access, Page, Pipeline, Retrying, Storage};
 use tokio::sync::watch;
 
 use super::{blocking, loss_check};
@@ -103,6 +103,9 @@ pub(crate) async fn run(
         return Ok(None);
     };
 
+    if checkpoint.is_some() && engine.stop_after.is_some_and(|count| count.get() < Page::OBJECTS as u64) {
+        tracing::warn!("the checkpoint moves by pages of up to {} objects, so this run may not move it", Page::OBJECTS);
+    }
     let recorder = Recorder { reporter, outages: tally.outages.clone() };
     let writer = ReplayHandler::new(decoder, storage, recorder, storage_config.tenacity, tally.clone(), statsd.clone());
     telemetry::ready();
@@ -179,7 +182,7 @@ async fn open_journal(
         JournalSource::Storage(source) => {
             let scan = StorageScan::new(&config, source, replayer.deadlines.call, reports.tally.outages.clone())?;
             tracing::info!("reading {}", scan.identity);
-            let open = |path: &Path| Checkpoint::open(path, &scan.identity, &target.describe().join(" > "));
+            let open = |path: &Path| Checkpoint::open(path, &scan.identity, &target.address());
             let checkpoint = source.checkpoint.as_deref().map(open).transpose()?;
             scan.check().await?;
             let (feed, leases) = scan.read(match checkpoint.as_ref().and_then(Checkpoint::parts) {

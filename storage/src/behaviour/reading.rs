@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use replay_model::{Key, Object, ObjectType, Person};
 
 use super::objects::{self, batch, entry};
-use crate::{Ability, Access, Entry, Page, Range, Reader, Storage, Stored};
+use crate::{Ability, Access, Entry, Page, Range, Reader, Storage, Stored, implied_by};
 
 fn types_for(reader: &dyn Reader, ability: Ability) -> impl Iterator<Item = ObjectType> {
     ObjectType::ALL.into_iter().filter(move |object_type| reader.lacks(ability, *object_type).is_none())
@@ -43,6 +43,8 @@ pub(super) async fn what_is_added_comes_back(storage: &dyn Storage, reader: &dyn
 /// An earlier case has added them. Several have one key or one `fullname`, and then any of those may have stayed.
 pub(super) async fn each_stored_vector_comes_back(storage: &dyn Storage, reader: &dyn Reader) {
     let mut vectors = objects::vectors();
+    let implied = vectors.iter().flat_map(|(_, object)| implied_by(object).unwrap_or_default()).map(entry);
+    let added = Vec::from_iter(implied.chain(vectors.iter().map(|(_, object)| object.clone())));
     vectors.retain(|(_, object)| reader.lacks(Ability::Get, object.object_type()).is_none());
     for (name, object) in &vectors {
         let asked = std::slice::from_ref(object);
@@ -54,8 +56,8 @@ pub(super) async fn each_stored_vector_comes_back(storage: &dyn Storage, reader:
             _ => reader.shares_persons() && sent.object_type().has_persons() && is_name_or_email(field),
         };
         let matches = |sent: &Entry| differences(reader, sent, &stored).iter().all(|field| is_excused(sent, field));
-        let mut of_its_type = vectors.iter().filter(|(_, other)| other.object_type() == object.object_type());
-        assert!(of_its_type.any(|(_, sent)| matches(sent)), "{name}: {:?}", differences(reader, object, &stored));
+        let mut of_its_type = added.iter().filter(|other| other.object_type() == object.object_type());
+        assert!(of_its_type.any(matches), "{name}: {:?}", differences(reader, object, &stored));
     }
 }
 

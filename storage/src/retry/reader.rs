@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use replay_common::{Error, ErrorKind, Outages};
 use replay_model::{Object, ObjectType, Swhid};
 
-use crate::reader::{Ability, Page, Range, Reader, Stored};
+use crate::reader::{Ability, BrokenRow, Page, Range, Reader, Stored};
 use crate::storage::{Access, Entry, Reason, Refusal};
 
 /// Its calls fail only with set-up errors. It is internal.
@@ -30,6 +30,24 @@ impl RetryingReader {
         };
         self.outages.retry(self.server, attempt).await
     }
+
+    /// The inner error is a refusal, which waiting would not mend.
+    async fn unless_refused<T, F>(&self, call: impl Fn() -> F) -> Result<Result<T, Error>, Error>
+    where
+        F: Future<Output = Result<T, Error>>,
+    {
+        let attempt = || async {
+            match call().await {
+                Err(error) if error.kind() != ErrorKind::Refused => Err(error),
+                outcome => Ok(outcome),
+            }
+        };
+        self.call(attempt).await
+    }
+}
+
+fn unreadable(error: Error) -> Error {
+    Error::setup(error.to_string(), "The database needs its administrator: see the server's log.")
 }
 
 #[async_trait]
@@ -38,29 +56,33 @@ impl Reader for RetryingReader {
         self.call(|| self.inner.check(access)).await
     }
 
+    /// Halves a batch that is refused, down to the rows at fault.
     async fn get(&self, batch: &[Entry]) -> Result<Vec<Option<Stored>>, Error> {
-        let stored = self.call(|| self.inner.get(batch)).await?;
+        let stored = match self.unless_refused(|| self.inner.get(batch)).await? {
+            Ok(stored) => stored,
+            Err(error) if batch.len() <= 1 => vec![Some(Err(BrokenRow::new("object", error.to_string(), Vec::new())))],
+            Err(_) => {
+                let (first, second) = batch.split_at(batch.len() / 2);
+                self.get(first).await?.into_iter().chain(self.get(second).await?).collect()
+            }
+        };
         let short = || Error::new(ErrorKind::Setup, "the backend's `get` did not answer for each object");
         (stored.len() == batch.len()).then_some(stored).ok_or_else(short)
     }
 
     async fn find(&self, swhid: Swhid) -> Result<Vec<Stored>, Error> {
-        self.call(|| self.inner.find(swhid)).await
+        self.unless_refused(|| self.inner.find(swhid)).await?.map_err(unreadable)
     }
 
     async fn scan(&self, object_type: ObjectType, range: Range, after: Option<&str>) -> Result<Page, Error> {
-        self.call(|| self.inner.scan(object_type, range, after)).await
+        let place = |error: Error| error.context(format!("{object_type} from {}", after.unwrap_or("the start")));
+        let attempt = || async { self.inner.scan(object_type, range, after).await.map_err(place) };
+        self.unless_refused(attempt).await?.map_err(unreadable)
     }
 
     /// Halves a batch that is refused, down to the objects at fault.
     async fn replace(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
-        let attempt = || async {
-            match self.inner.replace(batch).await {
-                Err(error) if error.kind() != ErrorKind::Refused => Err(error),
-                outcome => Ok(outcome),
-            }
-        };
-        match self.call(attempt).await? {
+        match self.unless_refused(|| self.inner.replace(batch)).await? {
             Ok(refusals) => Ok(refusals),
             Err(error) if batch.len() <= 1 => Ok(vec![Refusal::new(0, Reason::Unacceptable, error.to_string())]),
             Err(_) => {

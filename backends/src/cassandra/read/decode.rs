@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use replay_model::{
     Branch, ByteString, Content, DateTime, Directory, DirectoryEntry, ExtId, MetadataAuthority, MetadataFetcher,
-    Object, ObjectType, Origin, OriginVisit, OriginVisitStatus, RawExtrinsicMetadata, Release, Revision,
+    Object, ObjectType, Origin, OriginVisit, OriginVisitStatus, Person, RawExtrinsicMetadata, Release, Revision,
     SkippedContent, Snapshot, Swhid, SwhidKind, Value,
 };
 use replay_storage::{BrokenRow, Stored};
@@ -225,7 +225,10 @@ pub(super) fn broken(row: &Row, Fault { field, problem }: Fault) -> BrokenRow {
         }
         _ => columns.collect(),
     };
-    BrokenRow { field: field.to_owned(), problem, key }
+    let cells = row.table.values.iter().zip(row.values().skip(row.table.key_len()));
+    let persons = cells.filter(|(name, _)| ["author", "committer"].contains(name));
+    let persons = persons.filter_map(|(_, cell)| Person::from_cell(cell?).ok()).collect();
+    BrokenRow { field: field.to_owned(), problem, key, persons }
 }
 
 /// What cannot be read as its column's type stays bytes.

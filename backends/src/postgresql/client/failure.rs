@@ -167,6 +167,7 @@ pub(crate) struct Failure {
     conflict: Option<String>,
     may_succeed_on_retry: bool,
     has_lost_connection: bool,
+    is_corruption: bool,
 }
 
 impl Failure {
@@ -189,6 +190,7 @@ impl Failure {
             error: error.context(server),
             conflict: conflict.map(|said| said.constraint().unwrap_or_default().to_owned()),
             has_lost_connection: matches!(cause, Cause::Network | Cause::Tls),
+            is_corruption: matches!(cause, Cause::Server("XX001", _)),
             may_succeed_on_retry: matches!(
                 cause,
                 Cause::Outdated | Cause::Server("23503" | "23505" | "42P05" | "42P10", _)
@@ -212,9 +214,13 @@ impl Failure {
     }
 
     /// A read sends no object to blame for a lost connection. A standby ends one that holds up its recovery, and between
-    /// two statements the reason is lost with it.
+    /// two statements the reason is lost with it. Corrupt data is the fault of some row, which a smaller read can find.
     pub(crate) fn of_a_read(self) -> Error {
-        if self.has_lost_connection { self.error.into_outage() } else { self.error }
+        match self {
+            Self { has_lost_connection: true, error, .. } => error.into_outage(),
+            Self { is_corruption: true, error, .. } => Error::new(ErrorKind::Refused, error.to_string()),
+            Self { error, .. } => error,
+        }
     }
 
     /// Whether the connection is as good as before.
@@ -225,7 +231,7 @@ impl Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { error, conflict: None, may_succeed_on_retry: false, has_lost_connection: false }
+        Self { error, conflict: None, may_succeed_on_retry: false, has_lost_connection: false, is_corruption: false }
     }
 }
 

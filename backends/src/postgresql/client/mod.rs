@@ -56,6 +56,12 @@ impl Database {
         Self { conninfo: self.conninfo.clone(), min_connections: 0, max_connections }
     }
 
+    pub(crate) fn address(&self) -> String {
+        let get = |keywords: [&str; 2]| keywords.into_iter().find_map(|it| self.conninfo.get(it)).unwrap_or_default();
+        let port = self.conninfo.get("port").unwrap_or("5432");
+        format!("{}:{port}/{}", get(["host", "hostaddr"]), get(["dbname", "user"]))
+    }
+
     /// How to create one of swh.storage's schemas here.
     pub(crate) fn creation_commands(&self, module: &str, init_options: &str) -> String {
         let db = self.conninfo.to_string().replace('\'', r"'\''");

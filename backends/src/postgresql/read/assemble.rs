@@ -61,3 +61,9 @@ pub(super) async fn each(
     };
     Ok((0..records.len()).map(object).collect())
 }
+
+/// For a record of which only the key can be read.
+pub(super) fn unread(layout: &Layout, record: &Record, problem: &str) -> Stored {
+    Err(layout
+        .broken(&Source { record, links: &Links::new(), shared: &Shared::default() }, Flaw::new("object", problem)))
+}

@@ -23,6 +23,7 @@ use replay_storage::{Access, Entry, Page, Range, Reader, Refusal, Stored};
 
 use self::layouts::Layout;
 use self::position::Position;
+use self::scan::Wanted;
 use self::view::read;
 use super::{Postgresql, add_method, check, objects};
 
@@ -53,7 +54,14 @@ impl Reader for PostgresqlReader {
             Some(text) => Position::parse(layout, range, text).ok_or_else(|| Page::bad_position(text))?,
             None => Position::first(layout, range),
         };
-        read(&self.0.pool, |view| scan::page(view, layout, range, start).boxed()).await
+        let mut wanted = Wanted::Objects(Page::OBJECTS);
+        loop {
+            let (start, now) = (start.clone(), wanted.clone());
+            match read(&self.0.pool, |view| scan::page(view, layout, range, start, now).boxed()).await {
+                Err(error) => wanted = wanted.after(&error).ok_or(error)?,
+                page => return page,
+            }
+        }
     }
 
     async fn replace(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {

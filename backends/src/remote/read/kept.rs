@@ -60,7 +60,7 @@ pub(super) fn findable_hash(content: &SkippedContent) -> Option<(&'static str, &
 
 /// On PostgreSQL, a person without a name and an email comes back with derived ones. On Cassandra it does not.
 fn even_out(person: &mut Person) {
-    if may_be_a_hash(&person.fullname) {
+    if person.may_be_a_hash() {
         drop_derived(person);
     } else if person.name.is_none() && person.email.is_none() {
         (person.name, person.email) = derived(&person.fullname);
@@ -69,7 +69,7 @@ fn even_out(person: &mut Person) {
 
 /// Takes from anonymised persons the names that the server has cut out of their hashes.
 pub(super) fn without_false_names(object: &mut Object) {
-    if !persons(object).any(|person| may_be_a_hash(&person.fullname)) {
+    if !object.persons_mut().any(|person| person.may_be_a_hash()) {
         return;
     }
     // A real name of 32 bytes in another encoding is told from a hash by being part of the id.
@@ -80,26 +80,12 @@ pub(super) fn without_false_names(object: &mut Object) {
         Object::Release(it) => it.raw_manifest.clone(),
         _ => None,
     };
-    for person in persons(object).filter(|person| may_be_a_hash(&person.fullname)) {
+    for person in object.persons_mut().filter(|person| person.may_be_a_hash()) {
         let is_in = |manifest: &Bytes| manifest.windows(person.fullname.len()).any(|part| part == &person.fullname[..]);
         if !raw_manifest.as_ref().map_or(matches_id, is_in) {
             drop_derived(person);
         }
     }
-}
-
-fn persons(object: &mut Object) -> impl Iterator<Item = &mut Person> {
-    let persons = match object {
-        Object::Revision(it) => [it.author.as_mut(), it.committer.as_mut()],
-        Object::Release(it) => [it.author.as_mut(), None],
-        _ => [None, None],
-    };
-    persons.into_iter().flatten()
-}
-
-/// Fewer than one SHA-256 in ten billion is printable text.
-fn may_be_a_hash(fullname: &[u8]) -> bool {
-    fullname.len() == 32 && !str::from_utf8(fullname).is_ok_and(|text| !text.contains(char::is_control))
 }
 
 fn drop_derived(person: &mut Person) {

@@ -1,7 +1,8 @@
 //! Lists the keys of a stretch of places, with the five `partition` routes.
 //!
 //! - On **Cassandra** a place is a token. Partitions of different sizes do not nest, and leave tokens out. So there is
-//!   only one, and a list starts at its page token.
+//!   only one, and a list starts at its page token. A list of contents lacks that token if the next row has the status
+//!   `absent`, so only an empty one is the end.
 //! - On **PostgreSQL** a place is the start of the id, or of a content's `sha1`. Rows come in no order, so a partition
 //!   is narrowed until it fits one reply.
 
@@ -54,7 +55,11 @@ impl RemoteReader {
         if let Some(backend) = self.backend.get() {
             return Ok(Some(*backend));
         }
-        let backend = match self.list(object_type, (0, 0), None, 0).await?.map(|list| list.next) {
+        let mut next = self.list(object_type, (0, 0), None, 0).await?.map(|list| list.next);
+        if object_type == ObjectType::Content && next == Ok(None) {
+            next = self.list(object_type, (0, 0), None, 1).await?.map(|list| list.next);
+        }
+        let backend = match next {
             Ok(None) => return Ok(None),
             Ok(Some(next)) if next.len() < 40 => Backend::Cassandra,
             Ok(Some(_)) => Backend::Postgresql,
@@ -123,7 +128,10 @@ impl RemoteReader {
             {
                 return Err(other_tokens());
             }
-            let Some(next) = next else { return Ok(Stretch { keys, unlisted: None, last: u64::MAX, depth: 0 }) };
+            let Some(next) = next else {
+                let last = keys.last().filter(|_| object_type == ObjectType::Content).map_or(u64::MAX, |key| key.0);
+                return Ok(Stretch { keys, unlisted: None, last, depth: 0 });
+            };
             // Contents that share a token may lie on both sides of the page's edge.
             keys.retain(|(place, _)| *place < next);
             match failure.take() {

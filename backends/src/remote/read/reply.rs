@@ -41,7 +41,7 @@ pub(super) fn decoded(object_type: ObjectType, message: Vec<u8>, key: &RowKey) -
     let mut object = Object::decode(object_type, &message.into()).map_err(|error| {
         let text = error.to_string();
         let (field, problem) = text.split_once(": ").unwrap_or(("object", &text));
-        BrokenRow { field: field.into(), problem: problem.into(), key: key.clone() }
+        BrokenRow::new(field, problem, key.clone())
     })?;
     without_false_names(&mut object);
     Ok(object)
@@ -49,7 +49,7 @@ pub(super) fn decoded(object_type: ObjectType, message: Vec<u8>, key: &RowKey) -
 
 /// The server does not say which field is at fault.
 pub(super) fn broken(key: &RowKey, problem: impl std::fmt::Display) -> Stored {
-    Err(BrokenRow { field: "object".into(), problem: problem.to_string(), key: key.clone() })
+    Err(BrokenRow::new("object", problem.to_string(), key.clone()))
 }
 
 pub(super) fn withheld(key: &RowKey) -> Stored {

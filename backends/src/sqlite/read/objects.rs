@@ -20,7 +20,7 @@ pub(super) fn read(
     match built.and_then(|object| Ok((check_rules(&object)?, object))) {
         Ok((size, object)) => Ok((Ok(object), size)),
         Err(Fault::Broken { field, problem }) => {
-            Ok((Err(BrokenRow { field, problem, key: key(object_type, row)? }), 0))
+            Ok((Err(BrokenRow { field, problem, key: key(object_type, row)?, persons: persons(row) }), 0))
         }
         Err(Fault::Sqlite(error)) => Err(error),
     }
@@ -33,6 +33,14 @@ fn key(object_type: ObjectType, row: &Row<'_>) -> rusqlite::Result<Vec<(&'static
         Ok((name, date.map_or_else(|| any_value(cell), Value::DateTime)))
     };
     key_columns(object_type).iter().enumerate().map(part).collect()
+}
+
+fn persons(row: &Row<'_>) -> Vec<Person> {
+    let person = |role| {
+        let part = |name| Bytes::from_cell(row.get_ref(&*format!("{role}_{name}")).ok()?);
+        Some(Person { fullname: part("fullname")?, name: part("name"), email: part("email") })
+    };
+    ["author", "committer"].into_iter().filter_map(person).collect()
 }
 
 /// The model's rules are in its decoder, so the object goes through that. Gives its size.

@@ -55,7 +55,7 @@ mod tests {
     #[test]
     fn only_a_broken_row_reads_as_one() {
         let key = vec![("id", Value::Bin("a".into()))];
-        let row = BrokenRow { field: "entries".into(), problem: "no row".into(), key };
+        let row = BrokenRow::new("entries", "no row", key);
         assert_eq!(broken_row_in(&of(Err(row), true, &mut Vec::new())).as_deref(), Some("entries: no row (id 61)"));
         let origin = Origin::from_url(BROKEN_ROW.into()).unwrap();
         assert_eq!(broken_row_in(&of(Ok(origin.into()), false, &mut Vec::new())), None);

@@ -53,7 +53,7 @@ impl StorageScan {
             "share {} of {} in {}, {}privileged",
             config.share,
             if types == ObjectType::ALL { "all types".to_owned() } else { names.join(", ") },
-            config.describe(),
+            config.storage.address(),
             if privileged { "" } else { "not " }
         );
         let reader = Arc::new(RetryingReader { inner, server: "the source", deadline, outages });
@@ -119,8 +119,7 @@ impl StorageScan {
         let (object_type, mut buffer) = (part.object_type, Vec::new());
         while !part.is_done {
             let page = self.reader.scan(object_type, part.range(), part.after.as_deref()).await;
-            let page =
-                page.map_err(|error| error.context(format!("reading the {object_type} objects of the source")))?;
+            let page = page.map_err(|error| error.context("reading the source"))?;
             let offsets = part.offset..;
             part.pass(&page);
             let message = |(stored, offset)| {

@@ -3,24 +3,34 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::OptionFuture;
 use parking_lot::Mutex;
 use replay_common::{Error, Tally};
 use replay_engine::batches::{Batch, Halt, Handler, RateLimiter};
-use replay_engine::failures::Failure;
+use replay_engine::failures::{Failure, Kind};
 use replay_engine::handler::{Decoded, Decoder};
 use replay_engine::journal::kafka::JournalScan;
 use replay_engine::journal::{Feed, Log, Message};
 use replay_kafka::{Partition, Spans};
-use replay_model::ObjectType;
-use replay_storage::{Entry, Storage};
+use replay_model::{DateTime, Object, ObjectType, OriginVisit};
+use replay_storage::{Entry, Reader, Storage};
 use tokio::time::{Instant, sleep_until};
 
 use super::deep::{Difference, Inspection, Inspector};
 use super::report::{Finding, Report};
 use crate::jobs::runner::Runner;
+
+const CUT_DATE: &str = "the source keeps only milliseconds, so it may be stored with its whole date; \
+    to add it anyway, copy this type with `replay`";
+
+pub(super) fn cuts_dates(reader: &dyn Reader) -> bool {
+    let date = DateTime::UNIX_EPOCH + Duration::from_micros(1);
+    let visit = Object::from(OriginVisit { origin: "".into(), visit: None, date, visit_type: "".into() });
+    reader.kept(visit.clone()) != visit
+}
 
 pub(super) enum Pass {
     /// Counts, and notes where objects are absent or differ.
@@ -63,6 +73,8 @@ pub(super) struct Checker {
     pub repairs: bool,
     /// With `--deep`.
     pub inspector: Option<Arc<Inspector>>,
+    /// The date is part of a status's key. So one that seems missing may be stored with its whole date.
+    source_cuts_dates: bool,
     decoder: Decoder,
     storage: Arc<dyn Storage>,
     tally: Arc<Tally>,
@@ -80,12 +92,24 @@ impl Checker {
         storage: Arc<dyn Storage>,
         inspector: Option<Arc<Inspector>>,
         repairs: bool,
+        source_cuts_dates: bool,
         runner: &Runner,
         report: Arc<Report>,
     ) -> Arc<Self> {
         let (tally, limiter) = (runner.tally.clone(), RateLimiter::new(runner.rate_limit.clone()).into());
         let (suspects, possible_suspects) = Default::default();
-        Arc::new(Self { repairs, inspector, decoder, storage, tally, report, suspects, possible_suspects, limiter })
+        Arc::new(Self {
+            repairs,
+            inspector,
+            source_cuts_dates,
+            decoder,
+            storage,
+            tally,
+            report,
+            suspects,
+            possible_suspects,
+            limiter,
+        })
     }
 
     pub(super) async fn run(self: &Arc<Self>, runner: &Runner, journal: Feed, pass: Pass) -> anyhow::Result<()> {
@@ -136,7 +160,12 @@ impl Checker {
         let (row, checked) = (self.tally.row(batch.object_type.name()), batch.messages.len() - refused.len());
         row.wrote(checked, 0, started.elapsed());
         for (index, failure) in refused {
-            tracing::debug!("replay would refuse {}: {failure}", batch.messages[*index].place());
+            let message = &batch.messages[*index];
+            if message.lease.part().is_some() && matches!(failure.kind, Kind::WrongId | Kind::BrokenRow) {
+                self.report.left_in_source(batch.object_type, failure);
+            } else {
+                tracing::debug!("replay would refuse {}: {failure}", message.place());
+            }
             row.failed(failure.kind);
         }
         self.report.checked(batch.object_type, checked, refused.iter().map(|(_, failure)| failure.kind));
@@ -180,16 +209,17 @@ impl Checker {
         damaged.retain(|(_, difference)| inspector.is_damage(difference));
         self.report
             .withdrawn(batch.object_type, damaged.extract_if(.., |(index, _)| withdrawn.contains(index)).count());
-        let mut causes = vec![None; damaged.len()];
-        if self.repairs && !damaged.is_empty() {
-            self.wait_for_turn(batch.object_type, damaged.len()).await;
-            causes = inspector.repair(&Vec::from_iter(damaged.iter().map(|(_, it)| it.wanted.clone()))).await?;
+        let repairable = damaged.iter().filter(|(_, it)| self.repairs && it.obstacle.is_none());
+        let wanted = Vec::from_iter(repairable.map(|(_, it)| it.wanted.clone()));
+        if !wanted.is_empty() {
+            self.wait_for_turn(batch.object_type, wanted.len()).await;
         }
-        self.report.list(damaged.iter().zip(causes).map(|((index, difference), cause)| Finding {
+        let mut causes = inspector.repair(&wanted).await?.into_iter();
+        self.report.list(damaged.iter().map(|(index, difference)| Finding {
             object: &difference.wanted,
             message: &batch.messages[*index],
             difference: Some(difference),
-            cause,
+            cause: difference.obstacle.map(String::from).or_else(|| causes.next().flatten()),
         }))
     }
 
@@ -199,7 +229,9 @@ impl Checker {
             absent.indexes.into_iter().zip(absent.objects).filter(|(index, _)| !withdrawn.contains(index)).unzip();
         let mut missing = Decoded { objects, indexes, failures: Vec::new() };
         self.report.withdrawn(batch.object_type, count - missing.objects.len());
-        if self.repairs && !missing.objects.is_empty() {
+        let obstacle =
+            (self.source_cuts_dates && batch.object_type == ObjectType::OriginVisitStatus).then_some(CUT_DATE);
+        if self.repairs && obstacle.is_none() && !missing.objects.is_empty() {
             self.wait_for_turn(batch.object_type, missing.objects.len()).await;
             missing.store(&*self.storage).await?;
         }
@@ -208,7 +240,7 @@ impl Checker {
             object,
             message: &batch.messages[*index],
             difference: None,
-            cause: failures.get(index).map(Failure::to_string),
+            cause: failures.get(index).map(Failure::to_string).or(obstacle.map(String::from)),
         }))
     }
 }

@@ -11,7 +11,7 @@ mod report;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use checker::Checker;
+use checker::{Checker, cuts_dates};
 use chrono::{DateTime, Utc};
 use deep::Inspector;
 use passes::{Journal, Topics, is_rereadable};
@@ -62,8 +62,18 @@ pub(crate) async fn run(context: &JobContext, options: Options, list: Arc<dyn Li
             }
         };
         let of_source = if let Journal::Storage(scan) = &source { Some(scan.reader.clone()) } else { None };
-        let inspector = reader.map(|it| Arc::new(Inspector::new(it, of_source, decoder.clone(), journal.privileged)));
-        let checker = Checker::new(decoder, storage, inspector.clone(), options.repair, &runner, report.clone());
+        let source_cuts_dates =
+            of_source.as_deref().is_some_and(cuts_dates) && !pipeline.open_reader()?.as_deref().is_some_and(cuts_dates);
+        let inspector = reader.map(|it| Arc::new(Inspector::new(it, of_source, decoder.clone())));
+        let checker = Checker::new(
+            decoder,
+            storage,
+            inspector.clone(),
+            options.repair,
+            source_cuts_dates,
+            &runner,
+            report.clone(),
+        );
         source.verify(&runner, &checker).await?;
         Ok(report.conclude(source.expired(), offline, inspector.map(|it| it.uncompared()).unwrap_or_default()))
     })

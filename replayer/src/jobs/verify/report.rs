@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use replay_common::text;
-use replay_engine::failures::Kind;
+use replay_engine::failures::{Failure, Kind};
 use replay_engine::journal::Message;
 use replay_kafka::Unavailable;
 use replay_model::{Key, Object, ObjectType};
@@ -66,6 +66,8 @@ pub(crate) struct Outcome {
     pub is_deep: bool,
     /// The types whose presence alone was checked all the same, and why.
     pub uncompared: BTreeMap<&'static str, &'static str>,
+    /// The objects of a storage that is the journal which no copy takes along.
+    left_in_source: u64,
     repairs: bool,
 }
 
@@ -81,6 +83,7 @@ struct State {
     types: BTreeMap<&'static str, Counts>,
     refusals: BTreeMap<String, u64>,
     reported: HashSet<(ObjectType, Key)>,
+    left_in_source: u64,
 }
 
 impl Report {
@@ -96,6 +99,12 @@ impl Report {
             counts.refused += 1;
             *refusals.entry(kind.to_string()).or_default() += 1;
         }
+    }
+
+    pub(super) fn left_in_source(&self, object_type: ObjectType, failure: &Failure) {
+        let name = failure.object.as_deref().map_or_else(|| object_type.to_string(), name);
+        tracing::warn!("{}", text::terminal_safe(&format!("a copy leaves out {name}: {failure}")));
+        self.state.lock().left_in_source += 1;
     }
 
     pub(super) fn withdrawn(&self, object_type: ObjectType, count: usize) {
@@ -146,7 +155,7 @@ impl Report {
         offline: Unavailable,
         uncompared: BTreeMap<&'static str, &'static str>,
     ) -> Outcome {
-        let State { types, refusals, .. } = std::mem::take(&mut *self.state.lock());
+        let State { types, refusals, left_in_source, .. } = std::mem::take(&mut *self.state.lock());
         let total = types.values().fold(Counts::default(), |sum, row| Counts {
             checked: sum.checked + row.checked,
             missing: sum.missing + row.missing,
@@ -155,7 +164,17 @@ impl Report {
             withdrawn: sum.withdrawn + row.withdrawn,
             refused: sum.refused + row.refused,
         });
-        Outcome { total, types, refusals, expired, offline, is_deep: self.is_deep, uncompared, repairs: self.repairs }
+        Outcome {
+            total,
+            types,
+            refusals,
+            expired,
+            offline,
+            is_deep: self.is_deep,
+            uncompared,
+            left_in_source,
+            repairs: self.repairs,
+        }
     }
 }
 
@@ -171,6 +190,12 @@ impl Outcome {
             _ => "missing or damaged",
         };
         anyhow::ensure!(left == 0, "{} {state}: {advice}", text::plural(left, "object"));
+        anyhow::ensure!(
+            self.left_in_source == 0,
+            "the source has {} with a wrong id or a broken row, which no copy takes along: mend the source, or list \
+             the wrong ids with -X",
+            text::plural(self.left_in_source, "object")
+        );
         let expired_text = text::plural(expired, "message");
         anyhow::ensure!(
             expired == 0,

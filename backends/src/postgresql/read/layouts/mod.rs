@@ -117,7 +117,13 @@ impl Layout {
                 Err(_) => ("origin_id", Value::Int(id.into())),
             }
         });
-        BrokenRow { field, problem, key: key.collect() }
+        let mut persons = Vec::new();
+        self.pointers().follow(source.record, source.links, |table, id| {
+            if table == Table::Person {
+                persons.extend(revisions::person(source, "", id));
+            }
+        });
+        BrokenRow { field, problem, key: key.collect(), persons }
     }
 }
 

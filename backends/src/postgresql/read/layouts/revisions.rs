@@ -99,6 +99,11 @@ fn release(mut row: Fields<'_>, source: &Source<'_>) -> Result<Object, Flaw> {
     }))
 }
 
+pub(super) fn person(source: &Source<'_>, field: &str, id: i64) -> Result<Person, Flaw> {
+    let mut row = source.shared.row(field, Table::Person, id)?;
+    Ok(Person { fullname: row.bytes(field)?, name: row.optional_bytes(), email: row.optional_bytes() })
+}
+
 /// Takes five columns.
 fn signature(
     row: &mut Fields<'_>,
@@ -106,11 +111,7 @@ fn signature(
     person_field: &str,
     date_field: &str,
 ) -> Result<(Option<Person>, Option<GitDate>), Flaw> {
-    let person = |id| -> Result<Person, Flaw> {
-        let mut row = source.shared.row(person_field, Table::Person, id)?;
-        Ok(Person { fullname: row.bytes(person_field)?, name: row.optional_bytes(), email: row.optional_bytes() })
-    };
-    let person = row.optional_int().map(person).transpose()?;
+    let person = row.optional_int().map(|id| person(source, person_field, id)).transpose()?;
     let (instant, offset_bytes) = (row.optional_int(), row.optional_bytes());
     let (minutes, is_negative) = (row.optional_int(), row.optional_bool());
     let Some((seconds, microseconds)) = instant.map(wire::unix_time) else { return Ok((person, None)) };

@@ -40,14 +40,10 @@ pub(super) struct Inspection {
 
 impl Inspector {
     /// `source` is the reader of a storage that is the journal.
-    pub(super) fn new(
-        reader: Arc<dyn Reader>,
-        source: Option<Arc<dyn Reader>>,
-        decoder: Decoder,
-        privileged: bool,
-    ) -> Self {
+    pub(super) fn new(reader: Arc<dyn Reader>, source: Option<Arc<dyn Reader>>, decoder: Decoder) -> Self {
+        let source_shares_persons = source.as_ref().is_some_and(|it| it.shares_persons());
         let readers = [reader.clone()].into_iter().chain(source).collect();
-        let comparer = Comparer { readers, shares_persons: reader.shares_persons(), privileged };
+        let comparer = Comparer { readers, shares_persons: reader.shares_persons(), source_shares_persons };
         let (unmatched, differing_types, uncompared) =
             (Mutex::new(Unmatched::new(MOST_UNMATCHED)), Mutex::default(), Mutex::default());
         Self { reader, comparer, decoder, unmatched, differing_types, uncompared }
