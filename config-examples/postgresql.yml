@@ -17,7 +17,6 @@ storage:
       db: postgresql://replay@db.example.org/swh
 
 replayer:
-  concurrency: 8 # more reads in flight, for a database that has outgrown its memory
   error_reporter:
     host: redis.example.org
     port: 6379

@@ -4,6 +4,7 @@ import datetime
 import json
 import os
 import random
+import re
 import shutil
 import sqlite3
 from contextlib import ExitStack
@@ -23,6 +24,8 @@ from harness.workers import pipeline, tenacious
 SEED = int(os.environ.get("REPLAY_SEED", 0))
 FEW = list(generate(110))
 COLUMNS_AT_ONCE = 12
+# It shows either of two branches with one name, and is asked for a skipped content by `sha1` alone.
+UNSEEN_BY_REFERENCE = re.compile("two are named|skipped_content_by_(?!sha1`)")
 REVISIONS = of_type(MESSAGES, "revision")
 
 
@@ -70,9 +73,8 @@ def test_damage_to_any_column_is_found_where_the_reference_sees_it(storage, job,
         affected = {message: lines for message in FEW if (lines := storage.differences([message]))}
         report = deep(replay, config, expect=None)
         ours = listed(report, FEW)
-        # Of two branches with one name, the reference shows either.
-        ambiguous = listed({"objects": [it for it in report["objects"] if "two are" in str(it)]}, FEW)
-        assert ours == affected.keys() | ambiguous, (
+        unseen = [it for it in report["objects"] if UNSEEN_BY_REFERENCE.search(it.get("problem") or "")]
+        assert ours == affected.keys() | listed({"objects": unseen}, FEW), (
             hit,
             [affected[it] for it in affected.keys() - ours],
             report["objects"],

@@ -81,7 +81,7 @@ def lose_long_values(database: Postgresql, table: str) -> None:
     )
     become = "UPDATE pg_class SET relkind = %s WHERE oid = %s::regclass"
     database.query(become, "r", toast)
-    database.query(f"DELETE FROM {toast}")
+    database.query(f"SET allow_system_table_mods = on; TRUNCATE {toast}")
     database.query(become, "t", toast)
 
 
