@@ -74,13 +74,14 @@ def test_damage_to_any_column_is_found_where_the_reference_sees_it(storage, job,
         report = deep(replay, config, expect=None)
         ours = listed(report, FEW)
         unseen = [it for it in report["objects"] if UNSEEN_BY_REFERENCE.search(it.get("problem") or "")]
-        assert ours == affected.keys() | listed({"objects": unseen}, FEW), (
-            hit,
-            [affected[it] for it in affected.keys() - ours],
-            report["objects"],
-        )
+        assert ours <= affected.keys() | listed({"objects": unseen}, FEW), (hit, report["objects"])
+        for message in affected.keys() - ours:
+            # The reference reads some objects by lists, which fail whole.
+            assert "fails to read" in affected[message][0], (hit, affected[message])
+            assert of_type(ours, message.object_type), (hit, affected[message])
         deep(replay, config, "--repair", expect=0)
         assert deep(replay, config, expect=0)["objects"] == [], hit
+        damage.delete_other_objects()
         assert storage.differences(affected) == [], hit
         found += report["damaged"]
     assert found > 40

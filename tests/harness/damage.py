@@ -3,9 +3,10 @@
 import datetime
 import random
 import sqlite3
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import psycopg
 from psycopg import sql
@@ -15,6 +16,9 @@ from .storages import Cassandra, Postgresql
 Column = tuple[str, str]
 """A table's name, and a column's."""
 
+Row = dict[str, Any]
+
+PARTS = {"directory_entry", "revision_parent", "snapshot_branch"}
 NOT_OBJECTS = ("dbversion", "dbflavor", "dbmodule", "migration", "object_", "db_")
 
 
@@ -41,7 +45,7 @@ def _near(chance: random.Random, value: Any) -> Any:
         case list() if value:
             return value[1:] if chance.random() < 0.5 else [_near(chance, value[0]), *value[1:]]
         case tuple() if hasattr(value, "_replace"):
-            name = chance.choice(value._fields)
+            name = chance.choice(cast(Any, value)._fields)
             return value._replace(**{name: _near(chance, getattr(value, name))})
     return value
 
@@ -73,6 +77,9 @@ class PostgresqlDamage:
                     continue
         return False
 
+    def delete_other_objects(self) -> None:
+        """Here they harm no other."""
+
 
 def lose_long_values(database: Postgresql, table: str) -> None:
     """Empties its TOAST table, so that the server fails to read each row that has a value there."""
@@ -93,28 +100,42 @@ class CassandraDamage:
             keyspace.keyspace,
         )
         self._kinds = {(it["table_name"], it["column_name"]): it["kind"] for it in found}
-        # A row whose key is damaged stays after a repair, as another object. It is not damaged again.
-        self._first_rows = {table: keyspace.query(f"SELECT * FROM {table}") for table, _ in self.columns()}
+        self._first_keys = {
+            table: list(map(self._key_of(table), self._rows(table))) for table, _ in self.columns()
+        }
 
     def columns(self) -> list[Column]:
         return sorted(it for it in self._kinds if not it[0].startswith(NOT_OBJECTS))
 
     def damage(self, chance: random.Random, table: str, column: str) -> bool:
-        rows = self._keyspace.query(f"SELECT * FROM {table}")
-        key = [name for (of, name), kind in self._kinds.items() if of == table and kind != "regular"]
-        first_keys = [[row[name] for name in key] for row in self._first_rows[table]]
-        rows = [row for row in rows if [row[name] for name in key] in first_keys]
+        rows = self._rows(table)
         for row in chance.sample(rows, min(len(rows), 10)):
             new = other_value(chance, row[column], [it[column] for it in rows])
             if new == row[column]:
                 continue
-            self._run(
-                f"DELETE FROM {table} WHERE {' AND '.join(f'{it} = ?' for it in key)}", map(row.get, key)
-            )
+            self._delete(table, self._key_of(table)(row))
             insert = f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
             self._run(insert, (row | {column: new}).values())
             return True
         return False
+
+    def delete_other_objects(self) -> None:
+        """A row whose key is damaged is another object. A repair leaves it, and it may fail a list."""
+        for table in self._first_keys.keys() - PARTS:
+            for key in map(self._key_of(table), self._rows(table)):
+                if key not in self._first_keys[table]:
+                    self._delete(table, key)
+
+    def _rows(self, table: str) -> list[Row]:
+        return self._keyspace.query(f"SELECT * FROM {table}")
+
+    def _key_of(self, table: str) -> Callable[[Row], Row]:
+        return lambda row: {
+            name: value for name, value in row.items() if self._kinds[table, name] != "regular"
+        }
+
+    def _delete(self, table: str, key: Row) -> None:
+        self._run(f"DELETE FROM {table} WHERE {' AND '.join(f'{it} = ?' for it in key)}", key.values())
 
     def _run(self, statement: str, values: Any) -> None:
         session = self._keyspace._runner._session

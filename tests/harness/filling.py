@@ -60,7 +60,7 @@ def assert_same_rows(filled: Postgresql, replayed: Postgresql) -> None:
 
 
 def schema(database: Postgresql) -> str:
-    command = [database.servers.postgres_bin / "pg_dump", "--schema-only", database.uri()]
+    command = [str(database.servers.postgres_bin / "pg_dump"), "--schema-only", database.uri()]
     dump = subprocess.run(command, check=True, capture_output=True, text=True, env=clean_environment())
     return re.sub(r"^\\(un)?restrict .*$", "", dump.stdout, flags=re.MULTILINE)  # a random key
 
