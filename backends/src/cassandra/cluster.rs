@@ -25,12 +25,12 @@ use tokio::sync::Semaphore;
 use super::config::Config;
 use super::errors;
 use super::packing::{self, Mutation};
-use super::read::Prepared;
+use super::queries::Query;
 use super::ring::{self, Answer, NodeState};
 use super::routing::{Replica, Router};
 use super::row::Row;
-use super::statements::{CounterStatements, OpenWeek, Statements, prepare, prepare_for_all};
-use super::tables::Table;
+use super::statements::{CounterStatements, OnDemand, OpenWeek, Statements, prepare, prepare_for_all};
+use super::tables::{Table, qualified};
 
 /// A write that times out is sent again. A huge directory takes thousands, so on a busy node one nearly always would.
 const RESENDS: usize = 3;
@@ -44,7 +44,7 @@ pub(super) struct Cluster {
     pub(super) selects: Statements,
     pub(super) counter: CounterStatements,
     pub(super) open_week: OpenWeek,
-    pub(super) for_reader: Prepared,
+    on_demand: OnDemand,
     pub(super) consistency: Consistency,
     has_atomic_batches: bool,
     /// Bounds the requests in flight, as an overloaded node does not push back: it only gets slow.
@@ -70,7 +70,7 @@ impl Cluster {
             selects,
             counter,
             open_week,
-            for_reader: Prepared::default(),
+            on_demand: OnDemand::default(),
             consistency: config.consistency,
             has_atomic_batches: false,
             slots,
@@ -119,6 +119,16 @@ impl Cluster {
 
     pub(super) async fn prepare(&self, cql: String) -> Result<PreparedStatement, Error> {
         prepare(&self.session, cql).await
+    }
+
+    pub(super) async fn statement(&self, query: Query, table: &'static Table) -> Result<PreparedStatement, Error> {
+        let mut prepared = self.on_demand.0.lock().await;
+        if let Some(statement) = prepared.get(&(table.name, query)) {
+            return Ok(statement.clone());
+        }
+        let statement = self.prepare(query.cql(table, &qualified(&self.keyspace, table.name))).await?;
+        prepared.insert((table.name, query), statement.clone());
+        Ok(statement)
     }
 
     pub(super) fn replica_of(&self, row: &Row) -> Replica {

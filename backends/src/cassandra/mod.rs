@@ -12,6 +12,7 @@ mod layout;
 mod lookup;
 mod origins;
 mod packing;
+mod queries;
 mod read;
 mod references;
 mod ring;

@@ -9,6 +9,7 @@ use scylla::statement::prepared::PreparedStatement;
 use tokio::sync::Mutex;
 
 use super::errors;
+use super::queries::Query;
 use super::tables::{self, ORIGIN, Table, VISIT, qualified};
 
 /// A prepared statement for each of some tables.
@@ -43,6 +44,10 @@ impl CounterStatements {
 /// The insert into the table that was open on a day.
 #[derive(Default)]
 pub(super) struct OpenWeek(pub(super) Mutex<Option<(NaiveDate, Statements)>>);
+
+/// The reader's statements, by table. Each is prepared when it is first needed.
+#[derive(Default)]
+pub(super) struct OnDemand(pub(super) Mutex<HashMap<(&'static str, Query), PreparedStatement>>);
 
 /// All our statements may be repeated, which lets the driver try another node when one fails.
 pub(super) async fn prepare(session: &Session, cql: String) -> Result<PreparedStatement, Error> {

@@ -81,7 +81,7 @@ pub(super) async fn rows(cluster: &Cluster, keys: &[Option<Row>]) -> Result<Each
 
 async fn rows_of_group(cluster: &Cluster, group: Group<'_>) -> Result<Vec<(usize, Row)>, Error> {
     let (query, lists) = group.read_of(group.table);
-    let reply = cluster.read(&query.on(cluster, group.table).await?, lists, group.replica).await?;
+    let reply = cluster.read(&cluster.statement(query, group.table).await?, lists, group.replica).await?;
     let rows = pages::rows_of(group.table, &reply)?;
     let by_key: HashMap<&[u8], &Row> = rows.iter().map(|row| (row.key(), row)).collect();
     Ok(group.keys.iter().filter_map(|(index, key)| Some((*index, Row::clone(by_key.get(key.key())?)))).collect())

@@ -1,7 +1,7 @@
 //! Puts keys into reads, as a request costs the server several times what a key in it does. Nothing here does I/O.
 
-use super::queries::Query;
 use crate::cassandra::lookup::KEYS_PER_READ;
+use crate::cassandra::queries::Query;
 use crate::cassandra::routing::Replica;
 use crate::cassandra::row::{Cells, Row};
 use crate::cassandra::tables::*;

@@ -11,12 +11,10 @@ mod groups;
 mod kept;
 mod pages;
 mod position;
-mod queries;
 mod replace;
 mod scan;
 
 use async_trait::async_trait;
-pub(super) use queries::Prepared;
 use replay_common::Error;
 use replay_model::{Object, ObjectType, Swhid};
 use replay_storage::{Access, Entry, Page, Range, Reader, Refusal, Storage, Stored};

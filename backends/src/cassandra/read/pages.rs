@@ -7,9 +7,9 @@ use scylla::deserialize::row::ColumnIterator;
 use scylla::response::PagingState;
 use scylla::response::query_result::QueryRowsResult;
 
-use super::queries::Query;
 use crate::cassandra::cluster::Cluster;
 use crate::cassandra::errors;
+use crate::cassandra::queries::Query;
 use crate::cassandra::routing::Replica;
 use crate::cassandra::row::Row;
 use crate::cassandra::tables::Table;
@@ -60,7 +60,7 @@ impl Pages {
     pub(super) async fn next(&mut self, cluster: &Cluster) -> Result<Option<Vec<Row>>, Error> {
         let Some(from) = self.next.clone() else { return Ok(None) };
         let table = self.values.table;
-        let statement = self.query.on(cluster, table).await?;
+        let statement = cluster.statement(self.query, table).await?;
         let (reply, next) = cluster.read_page(&statement, &self.values, self.replica.clone(), self.rows, from).await?;
         self.next = match next.into_paging_control_flow() {
             ControlFlow::Continue(state) => Some(state),

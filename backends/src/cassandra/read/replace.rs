@@ -12,10 +12,10 @@ use scylla::statement::Consistency;
 use super::by_id::{self, Search};
 use super::get;
 use super::pages::Pages;
-use super::queries::Query;
 use crate::cassandra::cluster::Cluster;
 use crate::cassandra::layout::Layout;
 use crate::cassandra::packing::{self, Mutation};
+use crate::cassandra::queries::Query;
 use crate::cassandra::row::Row;
 use crate::cassandra::statements::Statements;
 use crate::cassandra::tables::{METADATA, METADATA_BY_ID, ORIGIN, REVISION_PARENT, Table};
@@ -135,7 +135,7 @@ async fn move_metadata(cluster: &Cluster, rows: Vec<Row>, indexes: Vec<Row>) -> 
 }
 
 async fn statement(cluster: &Cluster, query: Query, table: &'static Table) -> Result<Statements, Error> {
-    let prepared = query.on(cluster, table).await?;
+    let prepared = cluster.statement(query, table).await?;
     Ok(Statements([(table.name, prepared)].into_iter().collect()))
 }
 

@@ -8,9 +8,9 @@ use replay_storage::{Page, Range};
 
 use super::decode::{self, Parts};
 use super::pages::Pages;
-use super::queries::Query;
 use super::{position, table_of};
 use crate::cassandra::cluster::Cluster;
+use crate::cassandra::queries::Query;
 use crate::cassandra::row::Row;
 
 pub(super) async fn scan(

@@ -1,15 +1,6 @@
-//! The reader's statements. Each is prepared when it is first needed.
+//! The CQL of the reader's statements.
 
-use foldhash::HashMap;
-use replay_common::Error;
-use scylla::statement::prepared::PreparedStatement;
-use tokio::sync::Mutex;
-
-use crate::cassandra::cluster::Cluster;
-use crate::cassandra::tables::{STATUS, Table, qualified};
-
-#[derive(Default)]
-pub(in crate::cassandra) struct Prepared(Mutex<HashMap<(&'static str, Query), PreparedStatement>>);
+use super::tables::{STATUS, Table};
 
 /// A statement on some table. A read gives every column, for the reason that [`Table::select`] has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -33,17 +24,7 @@ pub(super) enum Query {
 }
 
 impl Query {
-    pub(super) async fn on(self, cluster: &Cluster, table: &'static Table) -> Result<PreparedStatement, Error> {
-        let mut prepared = cluster.for_reader.0.lock().await;
-        if let Some(statement) = prepared.get(&(table.name, self)) {
-            return Ok(statement.clone());
-        }
-        let statement = cluster.prepare(self.cql(table, &qualified(&cluster.keyspace, table.name))).await?;
-        prepared.insert((table.name, self), statement.clone());
-        Ok(statement)
-    }
-
-    fn cql(self, table: &Table, name: &str) -> String {
+    pub(super) fn cql(self, table: &Table, name: &str) -> String {
         let columns = Vec::from_iter(table.key_columns().chain(table.values.iter().copied())).join(", ");
         let select = format!("SELECT {columns} FROM {name} WHERE");
         let first = |count: usize, test: &str| {
