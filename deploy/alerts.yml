@@ -65,6 +65,33 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot check the storage against its offsets. Its log says why."
 
+      # Each worker of a storage gives the same counts.
+      - alert: ReplayTakedownUndecided
+        expr: max by (job) (replay_takedowns_undecided) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} objects that the archive has withdrawn are still stored. See `replay takedowns list`."
+
+      - alert: ReplayRemovedButStored
+        expr: max by (job) (replay_takedowns_removed_but_stored) > 0
+        for: 1h
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} removed objects are still stored. See `replay takedowns list`."
+
+      - alert: ReplayTakedownsUnknown
+        expr: min by (job) (replay_takedowns_unknown) == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The takedown counts are behind, or the notifications cannot be read. `replay status` says why."
+
+      - alert: ReplayTakedownRegisterWentBack
+        expr: max by (job) (increase(replay_takedown_register_setbacks_total[1h])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The takedown register may have lost its last entries. The workers' logs say what to do."
+
       - alert: ReplayFillFailing
         expr: replay_fill_failed_tries >= 3
         labels: {severity: critical}

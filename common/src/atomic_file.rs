@@ -31,6 +31,21 @@ impl AtomicFile {
         Ok(Self { temporary, path })
     }
 
+    /// One that only its owner can read, as `<name>.partial` until then. What a crash left under that name is dropped,
+    /// so the caller must keep other writers of `path` away.
+    pub fn create_private(path: &Path) -> io::Result<Self> {
+        let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        let partial = path.with_added_extension("partial");
+        std::fs::remove_file(&partial)
+            .or_else(|it| if it.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(it) })?;
+        let temporary = tempfile::Builder::new()
+            .prefix(partial.file_name().unwrap_or_default())
+            .rand_bytes(0)
+            .permissions(Permissions::from_mode(0o600))
+            .tempfile_in(path.with_file_name("."))?;
+        Ok(Self { temporary, path })
+    }
+
     pub fn file(&self) -> &File {
         self.temporary.as_file()
     }

@@ -54,6 +54,8 @@ pub struct Counts {
     pub done: u64,
     pub failed: u64,
     pub skipped: u64,
+    /// Objects that a takedown has removed.
+    pub held_back: u64,
     pub bytes: u64,
     /// Of this process's share of the journal, if it has one with a known end.
     pub lag: Option<u64>,
@@ -61,7 +63,7 @@ pub struct Counts {
 
 impl Counts {
     pub fn handled(&self) -> u64 {
-        self.done + self.failed + self.skipped
+        self.done + self.failed + self.skipped + self.held_back
     }
 
     pub fn sum<'a>(rows: impl IntoIterator<Item = &'a Self>) -> Self {
@@ -69,6 +71,7 @@ impl Counts {
             done: sum.done + row.done,
             failed: sum.failed + row.failed,
             skipped: sum.skipped + row.skipped,
+            held_back: sum.held_back + row.held_back,
             bytes: sum.bytes + row.bytes,
             lag: sum.lag.into_iter().chain(row.lag).reduce(|a, b| a + b),
         })
@@ -138,7 +141,11 @@ impl Tally {
         let table = text::paragraph(&table);
         let (count, rate) = (text::count(total.done), text::count((total.done as f64 / seconds.max(0.001)) as u64));
         let failed = text::count(total.failed);
-        format!("{table}{count} {items} {done} in {seconds:.1} s ({rate}/s), {failed} failed.")
+        let held_back = match total.held_back {
+            0 => String::new(),
+            count => format!("\n{} held back, as a takedown has removed them.", text::count(count)),
+        };
+        format!("{table}{count} {items} {done} in {seconds:.1} s ({rate}/s), {failed} failed.{held_back}")
     }
 }
 
@@ -154,6 +161,14 @@ impl Row<'_> {
 
     pub fn skipped(&self, items: usize) {
         self.update(|counts| counts.skipped += items as u64);
+    }
+
+    pub fn held_back(&self, items: usize) {
+        if items > 0 {
+            self.update(|counts| counts.held_back += items as u64);
+            let Vocabulary { metrics, row, .. } = self.tally.words;
+            counter!(format!("{metrics}_held_back_total"), row => self.name.to_owned()).increment(items as u64);
+        }
     }
 
     pub fn failed(&self, kind: impl Display) {

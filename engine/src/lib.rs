@@ -12,5 +12,6 @@ pub mod loss;
 mod simulation;
 mod statsd;
 pub mod storm;
+pub mod takedowns;
 
 pub use statsd::Statsd;

@@ -1,6 +1,6 @@
-use crate::Sha1;
 use crate::error::{Result, quoted};
 use crate::msgpack::{Encode, Field, Token};
+use crate::{ObjectType, Sha1};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum SwhidKind {
@@ -50,8 +50,26 @@ impl SwhidKind {
         }
     }
 
+    /// Those of the objects that such a SWHID names. A content's may name skipped contents too.
+    pub fn object_types(self) -> &'static [ObjectType] {
+        match self {
+            Self::Content => &[ObjectType::Content, ObjectType::SkippedContent],
+            Self::Directory => &[ObjectType::Directory],
+            Self::Revision => &[ObjectType::Revision],
+            Self::Release => &[ObjectType::Release],
+            Self::Snapshot => &[ObjectType::Snapshot],
+            Self::Origin => &[ObjectType::Origin],
+            Self::RawExtrinsicMetadata => &[ObjectType::RawExtrinsicMetadata],
+        }
+    }
+
+    /// The kind that names objects of this type, if any does.
+    pub fn of(object_type: ObjectType) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.object_types().contains(&object_type))
+    }
+
     /// The others are only allowed in an extended SWHID.
-    fn is_core(self) -> bool {
+    pub fn is_core(self) -> bool {
         !matches!(self, Self::Origin | Self::RawExtrinsicMetadata)
     }
 }

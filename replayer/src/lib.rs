@@ -12,7 +12,9 @@ mod config;
 mod exit;
 mod failures;
 mod jobs;
+mod redis_client;
 mod signals;
+mod takedowns;
 mod telemetry;
 
 use std::process::ExitCode;

@@ -9,6 +9,7 @@ use replay_common::settings::{ConfigError, Section};
 use crate::check::{Check, WRITABLE};
 use crate::fill::FillTarget;
 use crate::reader::Reader;
+use crate::remover::Remover;
 use crate::storage::{Access, Storage};
 
 /// Reads the keys of a backend, and opens it.
@@ -36,6 +37,11 @@ pub trait BackendFactory: Send + Sync + 'static {
 
     /// `None` if it cannot give its objects back. Like [`Self::open_for_lookups`], it waits for no server and creates nothing.
     fn open_reader(&self) -> Result<Option<Arc<dyn Reader>>, Error> {
+        Ok(None)
+    }
+
+    /// `None` if it cannot delete objects. It waits for no server and creates nothing.
+    fn open_remover(&self) -> Result<Option<Arc<dyn Remover>>, Error> {
         Ok(None)
     }
 

@@ -1,7 +1,7 @@
 //! What a backend or a layer of `replay` implements.
 //!
 //! - A **backend** is a [`Storage`], and a [`BackendFactory`] that reads its keys from the config and opens it.
-//!   It may also offer a [`Reader`], which gives its objects back.
+//!   It may also offer a [`Reader`], which gives its objects back, and a [`Remover`], which deletes some.
 //! - A **layer** stands in front of another storage. It is a [`Layer`], and a [`LayerFactory`].
 //! - A [`Registry`] gives each factory the name that a config uses for it as `cls`.
 //! - A [`Pipeline`] is a config's `storage` section, as read with a registry.
@@ -60,6 +60,7 @@ mod layers;
 mod pipeline;
 mod reader;
 mod registry;
+mod remover;
 mod retry;
 mod storage;
 
@@ -73,6 +74,7 @@ pub use layer::Layer;
 pub use pipeline::{Pipeline, read_class};
 pub use reader::{Ability, BrokenRow, Page, Range, Reader, Stored};
 pub use registry::Registry;
+pub use remover::{Holdings, Remover, Target};
 pub use replay_common::{Error, ErrorKind, Outages, settings};
 pub use replay_model as model;
 pub use retry::{Deadlines, Retrying, RetryingReader};

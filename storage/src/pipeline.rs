@@ -11,6 +11,7 @@ use crate::factory::{BackendFactory, LayerFactory, Tenacity};
 use crate::fill::FillTarget;
 use crate::reader::Reader;
 use crate::registry::{Class, Registry};
+use crate::remover::Remover;
 use crate::storage::{Access, Storage};
 
 /// A `storage` section, in whichever form it was written: pipeline, nested, with `args`, or a mix.
@@ -60,7 +61,7 @@ impl Pipeline {
 
     /// Builds the layers and the backend, without [`Retrying`](crate::Retrying). No server is contacted yet.
     pub fn open(&self) -> Result<Arc<dyn Storage>, Error> {
-        self.wrap(self.backend.factory.open()?)
+        self.wrap(self.open_backend()?)
     }
 
     /// The layers, in front of another backend. It is internal.
@@ -89,6 +90,17 @@ impl Pipeline {
     /// The backend's [`Reader`], if it has one. Layers play no part in reading.
     pub fn open_reader(&self) -> Result<Option<Arc<dyn Reader>>, Error> {
         self.backend.factory.open_reader()
+    }
+
+    /// The backend's [`Remover`], if it has one. Layers play no part in deleting.
+    pub fn open_remover(&self) -> Result<Option<Arc<dyn Remover>>, Error> {
+        self.backend.factory.open_remover()
+    }
+
+    /// The backend without its layers, to put back what its [`Remover`] took. It is internal.
+    #[doc(hidden)]
+    pub fn open_backend(&self) -> Result<Arc<dyn Storage>, Error> {
+        self.backend.factory.open()
     }
 
     /// A named check for each step that has a server or a file, so that one's failure hides no other's.

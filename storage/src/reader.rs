@@ -4,10 +4,13 @@ use std::fmt;
 use std::ops::RangeInclusive;
 
 use async_trait::async_trait;
+use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use replay_common::{Error, ErrorKind};
-use replay_model::{Object, ObjectType, Person, Swhid, Value};
+use replay_model::{Object, ObjectType, Person, Sha1, Swhid, Value};
 
 use crate::storage::{Access, Entry, Refusal};
+
+const LOOKUPS_AT_ONCE: usize = 8;
 
 /// Reads a backend, for a copy, a scrub, `verify --deep` and `show`.
 ///
@@ -27,6 +30,17 @@ pub trait Reader: Send + Sync {
 
     /// The objects that a SWHID names. Several contents and skipped contents may share one.
     async fn find(&self, swhid: Swhid) -> Result<Vec<Stored>, Error>;
+
+    /// Whether each SWHID names a stored object. Implement it if many can be looked up at less cost than one by one.
+    async fn holds(&self, swhids: &[Swhid]) -> Result<Vec<bool>, Error> {
+        let lookups = Vec::from_iter(swhids.iter().map(|swhid| self.find(*swhid).map_ok(|found| !found.is_empty())));
+        stream::iter(lookups).buffered(LOOKUPS_AT_ONCE).try_collect().await
+    }
+
+    /// The contents with this SHA-1, by which an old tombstone names one. `None` if it cannot look for them.
+    async fn find_by_sha1(&self, _sha1: Sha1) -> Result<Option<Vec<Stored>>, Error> {
+        Ok(None)
+    }
 
     /// The page of a range that follows `after`, or its first. Pages hold each object that was stored throughout the
     /// scan once, and do not grow with the storage: about [`Page::OBJECTS`] objects or [`Page::BYTES`], or one larger object.

@@ -119,6 +119,27 @@ tests:
         exp_samples:
           - {labels: '{alertname="ReplaySlowWrites", job="slow"}', value: 1}
 
+  - name: takedowns that wait for a person
+    interval: 1m
+    input_series:
+      - {series: 'replay_takedowns_undecided{job="new", instance="a"}', values: 0x85 17x5}
+      - {series: 'replay_takedowns_undecided{job="new", instance="b"}', values: 0x85 17x5}
+      - {series: 'replay_takedowns_undecided{job="decided"}', values: 17x60 0x30}
+      - {series: 'replay_takedowns_removed_but_stored{job="forgotten"}', values: 2x90}
+      - {series: 'replay_takedowns_removed_but_stored{job="deleting"}', values: 0x80 2x10}
+      - {series: 'replay_takedowns_unknown{job="blind"}', values: 1x90}
+      - {series: 'replay_takedowns_unknown{job="busy"}', values: 0x80 1x10}
+      - {series: 'replay_takedown_register_setbacks_total{job="failed over"}', values: 0x80 1x10}
+      - {series: 'replay_takedown_register_setbacks_total{job="long ago"}', values: 0x5 1x85}
+    promql_expr_test:
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 90m
+        exp_samples:
+          - {labels: '{alertname="ReplayTakedownUndecided", job="new"}', value: 1}
+          - {labels: '{alertname="ReplayRemovedButStored", job="forgotten"}', value: 1}
+          - {labels: '{alertname="ReplayTakedownsUnknown", job="blind"}', value: 1}
+          - {labels: '{alertname="ReplayTakedownRegisterWentBack", job="failed over"}', value: 1}
+
   - name: a lost storage, and a check that keeps failing
     interval: 1m
     input_series:

@@ -105,7 +105,9 @@ def test_metrics_and_health_follow_an_outage(journal, own, postgresql, replay):
     ):
         assert line in metrics
     # Those have a series only in a fill, or for a partition that was unavailable.
-    in_alerts = set(re.findall(r"replay_(?!fill_)\w+", ALERTS.read_text())) - {"replay_partition_unavailable"}
+    in_alerts = set(re.findall(r"replay_(?!fill_|takedown)\w+", ALERTS.read_text())) - {
+        "replay_partition_unavailable"
+    }
     assert in_alerts <= set(re.findall(r"replay_\w+", metrics))
 
 

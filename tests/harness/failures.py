@@ -66,7 +66,8 @@ class Redis:
     def records(self, db: int = 0) -> list[Record]:
         """Oldest first."""
         with self.client(db) as client:
-            values: dict[bytes, Any] = {key: client.get(key) for key in client.scan_iter(count=1000)}
+            keys = (key for key in client.scan_iter(count=1000) if not key.startswith(b"replay:takedowns:"))
+            values: dict[bytes, Any] = {key: client.get(key) for key in keys}
         return [Record(key.decode(), yaml.safe_load(value)) for key, value in sorted(values.items())]
 
     def __enter__(self) -> Self:

@@ -216,6 +216,17 @@ impl Cluster {
         reply.map(drop).map_err(|error| self.failure(last, &error))
     }
 
+    /// Sends each statement with its row, to a quorum. All take effect in the end, or none.
+    pub(super) async fn write_logged(&self, statements: Vec<PreparedStatement>, rows: Vec<Row>) -> Result<(), Error> {
+        let Some(first) = statements.first().cloned() else { return Ok(()) };
+        let _slot = self.slots.acquire().await;
+        let statements = statements.into_iter().map(BatchStatement::from).collect();
+        let mut batch = Batch::new_with_statements(BatchType::Logged, statements);
+        batch.set_is_idempotent(true);
+        batch.set_consistency(ring::at_least_quorum(self.consistency));
+        self.session.batch(&batch, &rows).await.map(drop).map_err(|error| self.failure(&first, &error))
+    }
+
     /// Runs the tasks, making each only when there is room for it, until one fails. Results come in no order.
     pub(super) async fn run_all<T, F: Future<Output = Result<T, Error>>>(
         &self,

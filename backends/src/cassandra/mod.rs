@@ -61,6 +61,10 @@ impl BackendFactory for Config {
         Ok(Some(Arc::new(Cassandra::new(self)?)))
     }
 
+    fn open_remover(&self) -> Result<Option<Arc<dyn replay_storage::Remover>>, Error> {
+        Ok(Some(Arc::new(Cassandra::new(self)?)))
+    }
+
     fn check(&self, with_references: bool) -> Check<'_> {
         Box::pin(async move {
             let cassandra = Cassandra::new(self)?;

@@ -15,8 +15,8 @@ pub(super) enum Query {
     Tokens,
     /// Takes a token, and gives the first row of each of its partitions.
     PartitionsAt,
-    /// Takes a key.
-    DeleteRow,
+    /// Takes a value for each of that many key columns.
+    DeleteUnder(usize),
     /// Takes an object's id, and the first and the last of its parts to delete.
     DeleteParts,
     /// Takes an origin's id and URL.
@@ -44,7 +44,7 @@ impl Query {
             }
             Self::Tokens => format!("{select} {token} >= ? AND {token} <= ?"),
             Self::PartitionsAt => format!("{select} {token} = ? PER PARTITION LIMIT 1"),
-            Self::DeleteRow => format!("DELETE FROM {name} WHERE {}", first(table.key_len(), "=")),
+            Self::DeleteUnder(count) => format!("DELETE FROM {name} WHERE {}", first(count, "=")),
             Self::DeleteParts => {
                 format!("DELETE FROM {name} WHERE {partition} AND {clustering} >= ? AND {clustering} <= ?")
             }

@@ -72,9 +72,21 @@ pub(super) async fn check_replacing(pool: &Pool) -> Result<(), Error> {
     use Table::*;
     let updated =
         [Visit, VisitStatus, Content, SkippedContent, Directory, Person, Revision, Release, Snapshot, Metadata];
+    check_rights(pool, "replacing", &updated, &[Parent, SnapshotBranch]).await
+}
+
+/// The same, for deleting objects.
+pub(super) async fn check_removing(pool: &Pool) -> Result<(), Error> {
+    use Table::*;
+    let of_the_graph = [Content, SkippedContent, Directory, Revision, Parent, Release, Snapshot, SnapshotBranch];
+    let deleted = [&[Origin, Visit, VisitStatus, Metadata, ExtId][..], &of_the_graph].concat();
+    check_rights(pool, "removing", &[SkippedContent], &deleted).await
+}
+
+async fn check_rights(pool: &Pool, purpose: &str, updated: &[Table], deleted: &[Table]) -> Result<(), Error> {
     let mut session = pool.session(&[]).await?;
     let (mut lacking, mut remedy) = (Vec::new(), "As the tables' owner, with NAME being the user, run:".to_owned());
-    for (right, tables) in [("UPDATE", &updated[..]), ("DELETE", &[Parent, SnapshotBranch][..])] {
+    for (right, tables) in [("UPDATE", updated), ("DELETE", deleted)] {
         let tables = Vec::from_iter(tables.iter().map(|table| table.shape().name));
         remedy += &format!("\n  GRANT {right} ON {} TO NAME;", tables.join(", "));
         let question = Statement::new(LACKING).bind(tables, Type::TEXT_ARRAY).bind(vec![right], Type::TEXT_ARRAY);
@@ -83,7 +95,7 @@ pub(super) async fn check_replacing(pool: &Pool) -> Result<(), Error> {
     if lacking.is_empty() {
         return Ok(());
     }
-    let message = format!("the user lacks rights that replacing objects needs: {}", lacking.join(", "));
+    let message = format!("the user lacks rights that {purpose} objects needs: {}", lacking.join(", "));
     Err(Error::setup(message, remedy).context(session.server()))
 }
 

@@ -30,7 +30,7 @@ use replay_common::retry::{at_once, retry};
 use replay_common::settings::{ConfigError, Section};
 use replay_model::{ObjectType, Reference};
 use replay_storage::fill::FillTarget;
-use replay_storage::{Access, BackendFactory, Check, CheckedBatch, Entry, Reader, Refusal, Storage, WRITABLE};
+use replay_storage::{Access, BackendFactory, Check, CheckedBatch, Entry, Reader, Refusal, Remover, Storage, WRITABLE};
 
 use self::client::{Database, Failure, Pool};
 use self::writer::RowWriter;
@@ -74,6 +74,10 @@ impl BackendFactory for Config {
 
     fn open_reader(&self) -> Result<Option<Arc<dyn Reader>>, Error> {
         Ok(Some(Arc::new(read::PostgresqlReader(Postgresql::new(self, false)?))))
+    }
+
+    fn open_remover(&self) -> Result<Option<Arc<dyn Remover>>, Error> {
+        Ok(Some(Arc::new(read::PostgresqlRemover(Postgresql::new(self, false)?))))
     }
 
     fn check(&self, with_references: bool) -> Check<'_> {

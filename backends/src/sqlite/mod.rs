@@ -14,7 +14,9 @@ use async_trait::async_trait;
 use replay_common::settings::{ConfigError, Section};
 use replay_common::{Error, ErrorKind};
 use replay_model::Reference;
-use replay_storage::{Access, BackendFactory, Check, Entry, Noop, Reader, Refusal, Storage, WRITABLE, check_file};
+use replay_storage::{
+    Access, BackendFactory, Check, Entry, Noop, Reader, Refusal, Remover, Storage, WRITABLE, check_file,
+};
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
@@ -60,6 +62,10 @@ impl BackendFactory for Config {
     }
 
     fn open_reader(&self) -> Result<Option<Arc<dyn Reader>>, Error> {
+        Ok(Some(Arc::new(read::SqliteReader::new(self.path.clone()))))
+    }
+
+    fn open_remover(&self) -> Result<Option<Arc<dyn Remover>>, Error> {
         Ok(Some(Arc::new(read::SqliteReader::new(self.path.clone()))))
     }
 

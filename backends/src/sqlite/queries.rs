@@ -33,15 +33,19 @@ fn write(
     transaction.commit().and(Ok(batch.into_refusals()))
 }
 
-fn delete(connection: &Connection, object: &Object) -> Result<()> {
-    let object_type = object.object_type();
-    let parts: &[&str] = match object_type {
+/// The tables of an object's lists. Each has the object's id as `<type>_id`.
+pub(super) fn parts_of(object_type: ObjectType) -> &'static [&'static str] {
+    match object_type {
         ObjectType::Directory => &["directory_entry"],
         ObjectType::Revision => &["revision_header", "revision_parent"],
         ObjectType::Snapshot => &["snapshot_branch"],
         _ => &[],
-    };
-    let of_parts = parts.iter().map(|table| format!("DELETE FROM {table} WHERE {object_type}_id = ?"));
+    }
+}
+
+fn delete(connection: &Connection, object: &Object) -> Result<()> {
+    let object_type = object.object_type();
+    let of_parts = parts_of(object_type).iter().map(|table| format!("DELETE FROM {table} WHERE {object_type}_id = ?"));
     for statement in of_parts.chain([format!("DELETE FROM {object_type} WHERE {}", key_condition(object_type))]) {
         connection.prepare_cached(&statement)?.execute(params_from_iter(key(object)))?;
     }

@@ -37,6 +37,7 @@ impl InFlight {
     }
 
     pub(super) fn start(&mut self, batch: Batch, arrival: u64) {
+        self.handler.foresee(&batch);
         let (handler, batch) = (self.handler.clone(), Arc::new(batch));
         let shared = batch.clone();
         let task = self.tasks.spawn(async move { handler.handle(&shared).await });

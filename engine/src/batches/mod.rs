@@ -26,6 +26,9 @@ use crate::journal::{Journal, Message};
 /// What is done with the messages. Calls run concurrently, and may be dropped at any point.
 #[async_trait]
 pub trait Handler: Send + Sync {
+    /// Sees each batch just before it is handled, and before any batch that starts later. Must not block.
+    fn foresee(&self, _batch: &Batch) {}
+
     /// `Ok` promises that the offsets of all the messages may be committed.
     async fn handle(&self, batch: &Batch) -> Result<(), Halt>;
 }

@@ -189,7 +189,7 @@ mod tests {
         let mut queues = Queues::new(BatchLimits { count, bytes: 10_000 }, RateLimiter::default());
         for (&(object_type, lease, size), offset) in messages.iter().zip(0..) {
             let value = Some(vec![0; size].into());
-            queues.push(Message { lease: leases[lease].clone(), offset, object_type, value }, now);
+            queues.push(Message::new(leases[lease].clone(), offset, object_type, value), now);
         }
         queues
     }

@@ -14,6 +14,8 @@ use replay_model::DecodeError;
 use replay_storage::{Entry, Reason, Refusal};
 pub use stored::{Explanation, Stored};
 
+use crate::takedowns::is_held_back;
+
 /// Why a message was not stored.
 #[derive(Clone)]
 pub struct Failure {
@@ -37,6 +39,8 @@ pub enum Kind {
     Malformed,
     Refused,
     Poison,
+    /// It is held back, and gets no record: that would keep its bytes.
+    Removed,
 }
 
 impl Kind {
@@ -45,7 +49,7 @@ impl Kind {
     pub(crate) fn is_known(self) -> bool {
         match self {
             Self::WrongId | Self::BrokenRule | Self::BrokenRow | Self::UnnumberedVisit => true,
-            Self::BlockedOrigin | Self::HashCollision => true,
+            Self::BlockedOrigin | Self::HashCollision | Self::Removed => true,
             Self::Undecodable | Self::Malformed | Self::Refused | Self::Poison => false,
         }
     }
@@ -72,6 +76,7 @@ impl Failure {
 
     pub fn of_refusal(refusal: Refusal, object: Entry) -> Self {
         let kind = match refusal.reason {
+            _ if is_held_back(&refusal) => Kind::Removed,
             Reason::BlockedOrigin => Kind::BlockedOrigin,
             Reason::HashCollision => Kind::HashCollision,
             Reason::Unacceptable => Kind::Refused,

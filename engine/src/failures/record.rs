@@ -77,7 +77,7 @@ mod tests {
     fn record(value: &[u8]) -> Record {
         let (lease, value) = (Lease::new(Log::File("f".into())), Some(Bytes::copy_from_slice(value)));
         let failure = Failure { kind: Kind::Malformed, causes: vec!["outer".into(), "inner".into()], object: None };
-        Record::new(&Message { lease, offset: 7, object_type: ObjectType::Origin, value }, &failure)
+        Record::new(&Message::new(lease, 7, ObjectType::Origin, value), &failure)
     }
 
     #[test]

@@ -19,7 +19,9 @@ use tolerance::Tolerance;
 
 use crate::Statsd;
 use crate::batches::{Batch, Halt, Handler};
-use crate::failures::{Failure, Recorder};
+use crate::failures::{Failure, Kind, Recorder};
+use crate::journal::Message;
+use crate::takedowns::Takedowns;
 
 /// A batch's objects and failures, each with the index of its message. Tombstones are in neither.
 #[derive(Default)]
@@ -42,6 +44,17 @@ impl Decoded {
         Ok(())
     }
 
+    /// Takes out the failures of the objects that a person has removed, and gives their number.
+    pub fn take_held_back(&mut self) -> usize {
+        self.failures.extract_if(.., |(_, failure)| failure.kind == Kind::Removed).count()
+    }
+
+    /// Each object with its message, those that failed included.
+    pub fn with_messages<'a>(&'a self, batch: &'a Batch) -> Vec<(&'a Message, &'a Entry)> {
+        let failed = self.failures.iter().filter_map(|(index, failure)| Some((index, failure.object.as_ref()?)));
+        self.indexes.iter().zip(&self.objects).chain(failed).map(|(index, it)| (&batch.messages[*index], it)).collect()
+    }
+
     /// The objects that have not failed, each with the index of its message.
     fn good(&self) -> impl DoubleEndedIterator<Item = (usize, &Entry)> {
         let has_failed = |index: &usize| self.failures.binary_search_by_key(index, |(failed, _)| *failed).is_ok();
@@ -57,6 +70,7 @@ pub struct ReplayHandler {
     tally: Arc<Tally>,
     statsd: Arc<Statsd>,
     samples: Arc<Mutex<Samples>>,
+    takedowns: Option<Arc<dyn Takedowns>>,
 }
 
 impl ReplayHandler {
@@ -70,7 +84,20 @@ impl ReplayHandler {
         statsd: Arc<Statsd>,
     ) -> Self {
         let tolerance = Mutex::new(Tolerance::new(tenacity));
-        Self { decoder, storage, recorder, tolerance, tally, statsd, samples: Arc::default() }
+        Self { decoder, storage, recorder, tolerance, tally, statsd, samples: Arc::default(), takedowns: None }
+    }
+
+    /// Notes each tombstone there before its offset may be committed.
+    pub fn noting(self, takedowns: Option<Arc<dyn Takedowns>>) -> Self {
+        Self { takedowns, ..self }
+    }
+
+    async fn note_tombstones(&self, batch: &Batch, decoded: &Decoded) -> Result<(), Error> {
+        for (message, withdrawn) in batch.messages.iter().filter_map(|it| Some((it, it.withdrawn()?))) {
+            tracing::info!("the archive has withdrawn {withdrawn}, by the tombstone at {}", message.place());
+        }
+        let Some(takedowns) = &self.takedowns else { return Ok(()) };
+        takedowns.note(batch, &decoded.with_messages(batch)).await
     }
 
     /// Leaves a few of the objects that it stores in `samples`.
@@ -81,6 +108,10 @@ impl ReplayHandler {
 
 #[async_trait]
 impl Handler for ReplayHandler {
+    fn foresee(&self, batch: &Batch) {
+        self.takedowns.as_ref().inspect(|takedowns| takedowns.foresee(batch));
+    }
+
     async fn handle(&self, batch: &Batch) -> Result<(), Halt> {
         let _processing = self.statsd.processing();
         let mut decoded = self.decoder.batch(batch)?;
@@ -94,6 +125,7 @@ impl Handler for ReplayHandler {
             result.is_ok().then(|| started.elapsed()),
         );
         result?;
+        self.note_tombstones(batch, &decoded).await?;
         self.samples.lock().add(decoded.good().map(|(index, object)| (&batch.messages[index], object)), Instant::now());
         decoded.failures.iter().for_each(|(index, _)| batch.messages[*index].note_as_failed());
 
@@ -101,6 +133,7 @@ impl Handler for ReplayHandler {
         let bytes = batch.messages.iter().filter_map(|message| message.value.as_ref()).map(|value| value.len()).sum();
         row.wrote(with_value - decoded.failures.len(), bytes, started.elapsed());
         row.skipped(batch.messages.len() - with_value);
+        row.held_back(decoded.take_held_back());
 
         let is_unexpected = |(_, failure): &&(usize, Failure)| !failure.kind.is_known();
         let unexpected: Vec<usize> = decoded.failures.iter().filter(is_unexpected).map(|(index, _)| *index).collect();

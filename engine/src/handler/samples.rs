@@ -79,7 +79,7 @@ mod tests {
         let object: Entry = Arc::new(Origin::from_url("u".into()).unwrap().into());
         let (mut samples, start) = (Samples::default(), Instant::now());
         for offset in times {
-            let message = Message { lease: lease.clone(), offset, object_type: ObjectType::Origin, value: None };
+            let message = Message::new(lease.clone(), offset, ObjectType::Origin, None);
             samples.add([(&message, &object)].into_iter(), start + Duration::from_millis(offset.unsigned_abs()));
         }
         samples.take().iter().map(|sample| sample.offset).collect()

@@ -24,6 +24,8 @@ use storage::PartLog;
 pub use storage_config::{Share, StorageConfig};
 pub use windows::Windows;
 
+use crate::takedowns::Withdrawn;
+
 /// A journal hands over about this much at a time, or one larger message.
 pub(crate) const CHUNK_BYTES: usize = 512 << 10;
 
@@ -94,12 +96,32 @@ pub struct Message {
     pub object_type: ObjectType,
     /// `None` is a tombstone.
     pub value: Option<Bytes>,
+    /// Kept only for a tombstone, of which it is all that there is.
+    pub key: Option<Box<[u8]>>,
+    /// Kafka's, in milliseconds.
+    pub time: Option<i64>,
 }
 
 impl Message {
+    pub fn new(lease: Arc<Lease>, offset: i64, object_type: ObjectType, value: Option<Bytes>) -> Self {
+        Self { lease, offset, object_type, value, key: None, time: None }
+    }
+
+    /// A copy, as librdkafka's message would keep its whole fetch alive.
+    fn of_kafka(lease: Arc<Lease>, object_type: ObjectType, polled: &impl rdkafka::Message) -> Self {
+        let value = polled.payload().map(Bytes::copy_from_slice);
+        let (key, time) = (polled.key().filter(|_| value.is_none()).map(Box::from), polled.timestamp().to_millis());
+        Self { lease, offset: polled.offset(), object_type, value, key, time }
+    }
+
+    /// What it withdraws, if it is a tombstone.
+    pub fn withdrawn(&self) -> Option<Withdrawn> {
+        self.value.is_none().then(|| Withdrawn::of_key(self.object_type, self.key.as_deref().unwrap_or_default()))
+    }
+
     /// What it counts against the memory budget.
     pub(crate) fn weight(&self) -> usize {
-        self.value.as_ref().map_or(0, Bytes::len) + MESSAGE_OVERHEAD
+        self.value.as_deref().or(self.key.as_deref()).map_or(0, <[u8]>::len) + MESSAGE_OVERHEAD
     }
 
     /// Lists it as failed in the commit's metadata, so that the loss check does not expect it in the storage.

@@ -42,7 +42,8 @@ fn first_byte(position: i64) -> u64 {
     position.unsigned_abs().saturating_sub(1)
 }
 
-fn open_input(path: &Path, from: u64) -> io::Result<Box<dyn Read + Send>> {
+/// A name that ends in `.zst` means that it is compressed.
+pub fn open_input(path: &Path, from: u64) -> io::Result<Box<dyn Read + Send>> {
     if path == Path::new("-") {
         return Ok(Box::new(io::stdin()));
     }
@@ -79,7 +80,7 @@ fn send_all(
             match ObjectType::from_name(&type_name) {
                 Some(object_type) if types.contains(&object_type) => {
                     let (offset, value) = (offset.cast_signed(), Some(Bytes::copy_from_slice(value)));
-                    items.push(Item::Message(Message { lease: lease.clone(), offset, object_type, value }));
+                    items.push(Item::Message(Message::new(lease.clone(), offset, object_type, value)));
                 }
                 None if noticed.len() < MOST_NOTICES && noticed.insert(type_name.to_string()) => {
                     tracing::warn!("ignoring the items of type {type_name:?} in {name}: it is no object type");

@@ -158,7 +158,7 @@ mod tests {
         tokio::spawn(async move {
             let message = |offset| {
                 let value = Some(vec![0; 68].into());
-                Item::Message(Message { lease: lease.clone(), offset, object_type: ObjectType::Content, value })
+                Item::Message(Message::new(lease.clone(), offset, ObjectType::Content, value))
             };
             for event in [
                 Event::Assigned(vec![Start { lease: lease.clone(), offset: 0, commit: false }]),

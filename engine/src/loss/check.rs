@@ -19,6 +19,7 @@ use super::evidence::{Answer, first_loss};
 use super::{Findings, Loss};
 use crate::handler::Decoder;
 use crate::journal::kafka::{MessagePosition, Subscription, Tombstones};
+use crate::takedowns::Removals;
 
 /// A loss strikes every partition that was being written, so a few of each topic show it.
 const PARTITIONS_PER_TOPIC: usize = 4;
@@ -33,6 +34,7 @@ pub struct LossCheck {
     /// It must not wait out outages.
     pub storage: Arc<dyn Storage>,
     pub decoder: Decoder,
+    pub removals: Option<Arc<dyn Removals>>,
     /// The librdkafka properties of a worker's consumer.
     pub properties: Properties,
     pub start_at: StartAt,
@@ -87,8 +89,20 @@ impl LossCheck {
         Ok(CheckRun { check: self, group, subscription, commits, positions })
     }
 
-    /// The places in `objects`, which may be of any types, of those that the storage lacks.
-    pub(super) fn missing(&self, objects: &[Entry]) -> Result<Vec<usize>, Error> {
+    /// The places in `objects`, which may be of any types, of those that the storage lacks though nobody removed them.
+    pub(super) fn lost(&self, objects: &[Entry]) -> Result<Vec<usize>, Error> {
+        let missing = self.missing(objects)?;
+        self.not_removed(objects, missing)
+    }
+
+    fn not_removed(&self, objects: &[Entry], places: Vec<usize>) -> Result<Vec<usize>, Error> {
+        let Some(removals) = self.removals.as_ref().filter(|_| !places.is_empty()) else { return Ok(places) };
+        let asked = Vec::from_iter(places.iter().map(|place| objects[*place].clone()));
+        let removed = self.runtime.block_on(removals.removed(&asked))?;
+        Ok(places.into_iter().zip(removed).filter(|(_, is_removed)| !is_removed).map(|(place, _)| place).collect())
+    }
+
+    fn missing(&self, objects: &[Entry]) -> Result<Vec<usize>, Error> {
         let mut missing = Vec::new();
         for object_type in ObjectType::ALL {
             let of_type = objects.iter().cloned().enumerate().filter(|(_, it)| it.object_type() == object_type);
@@ -148,13 +162,16 @@ impl CheckRun<'_> {
                 questions.extend(records.into_iter().filter_map(|record| self.question(&partition, record)));
                 answers.insert(partition, Vec::new());
             }
-            let missing = self.check.missing(&Vec::from_iter(questions.iter().map(|it| it.object.clone())))?;
-            let tombstones = self.tombstones_after(missing.iter().map(|place| &questions[*place]), tombstone_reach)?;
+            let objects = Vec::from_iter(questions.iter().map(|it| it.object.clone()));
+            let missing = self.check.missing(&objects)?;
+            let lost = self.check.not_removed(&objects, missing.clone())?;
+            let tombstones = self.tombstones_after(lost.iter().map(|place| &questions[*place]), tombstone_reach)?;
             for (place, Question { partition, record, object, expectation }) in questions.into_iter().enumerate() {
                 let (Record { offset, time, key, value }, is_stored) = (record, missing.binary_search(&place).is_err());
+                let (is_lost, value) = (lost.binary_search(&place).is_ok(), value.unwrap_or_default());
                 let place = MessagePosition { partition: &partition, offset, time };
-                let value = value.unwrap_or_default();
-                if is_stored || !tombstones.withdraw(object.object_type(), key.as_deref(), &value, &place) {
+                if is_stored || (is_lost && !tombstones.withdraw(object.object_type(), key.as_deref(), &value, &place))
+                {
                     answers.entry(partition).or_default().push(Answer { offset, expectation, is_stored });
                 }
             }

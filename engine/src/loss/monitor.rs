@@ -138,7 +138,7 @@ impl LossMonitor {
         if state.samples.is_empty() {
             state.samples = self.samples.lock().take();
         }
-        let missing = self.check.missing(&Vec::from_iter(state.samples.iter().map(|it| it.object.clone())))?;
+        let missing = self.check.lost(&Vec::from_iter(state.samples.iter().map(|it| it.object.clone())))?;
         for Sample { partition, offset, .. } in missing.iter().filter_map(|place| state.samples.get(*place)) {
             let first = state.suspects.entry(partition.clone()).or_insert(*offset);
             *first = *offset.min(first);

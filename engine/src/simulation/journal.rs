@@ -119,7 +119,7 @@ impl ScriptedJournal {
             held.position = offset + i64::from(rng.u8(..30) > 0);
             let buffer: Arc<[u8]> = value.as_slice().into();
             let value = (*nature != Nature::Tombstone).then(|| Bytes::from_owner(buffer.clone()));
-            let message = Message { lease, offset: *offset, object_type: log.object_type, value };
+            let message = Message::new(lease, *offset, log.object_type, value);
             if message.value.is_some() {
                 world.visit_order.delivered(log.object_type, (*index, *offset));
             }

@@ -8,7 +8,9 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use replay_model::ObjectType;
 use replay_storage::Registry;
 
-use super::{check, completions, dump, errors, fill, mirror, offsets, publish, replay, schemas, show, status, verify};
+use super::{
+    check, completions, dump, errors, fill, mirror, offsets, publish, replay, schemas, show, status, takedowns, verify,
+};
 use crate::config::Source;
 use crate::jobs::JobContext;
 use crate::telemetry::{logging, sentry};
@@ -28,6 +30,7 @@ Examples:
   replay -C replayer-config.yml verify --repair      Store what is missing
   replay -C replayer-config.yml verify --deep        Compare every field
   replay -C replayer-config.yml show swh:1:rev:...   Print a stored object
+  replay -C replayer-config.yml takedowns list       List what is withdrawn
   replay -C replayer-config.yml dump -o journal.zst  Copy the journal to a file
 
 Exit codes: 0 done or stopped by a signal, 1 failure, 2 bad usage or config.";
@@ -76,6 +79,8 @@ pub(super) enum Command {
     Verify(verify::Options),
     /// Print a stored object, or why it is absent; or print a message
     Show(show::Options),
+    /// List what the archive has withdrawn, and keep or remove it
+    Takedowns(takedowns::Options),
     /// Copy the journal into a stream file
     Dump(dump::Options),
     /// Write a stream file to the journal's topics

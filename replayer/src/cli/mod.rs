@@ -16,6 +16,7 @@ mod replay;
 mod schemas;
 mod show;
 mod status;
+mod takedowns;
 mod time;
 mod values;
 mod verify;
@@ -39,6 +40,7 @@ pub(crate) async fn run(cli: Cli, registry: Registry) -> anyhow::Result<()> {
         Some(Command::Errors(options)) => errors::run(context, options).await,
         Some(Command::Verify(options)) => verify::run(context, options).await,
         Some(Command::Show(options)) => show::run(context, options).await,
+        Some(Command::Takedowns(options)) => takedowns::run(context, options).await,
         Some(Command::Dump(options)) => dump::run(context, options).await,
         Some(Command::Publish(options)) => publish::run(context, options).await,
         Some(Command::Completions(options)) => completions::run(Cli::command(), &options),

@@ -145,6 +145,15 @@ fn table(outcome: &Outcome) -> String {
     for (kind, count) in &outcome.refusals {
         lines += &format!("Replay would refuse {} as {kind}.\n", text::count(*count));
     }
+    match outcome.total.withdrawn_but_stored {
+        Some(0) => {}
+        Some(count) => {
+            lines += &format!("Still stored: {}; see `replay takedowns`.\n", text::plural(count, "withdrawn object"))
+        }
+        None => {
+            lines += "The journal has tombstones, and this storage cannot tell whether it still has their objects.\n"
+        }
+    }
     if outcome.check().is_ok() {
         lines += if outcome.is_deep { "Nothing is missing or damaged.\n" } else { "Nothing is missing.\n" };
     }

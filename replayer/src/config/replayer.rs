@@ -2,19 +2,24 @@
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroU32;
+use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use replay_common::settings::{ByteSize, ConfigError, Section, Setting};
+use replay_common::{Error, Outages};
 use replay_engine::batches::RateLimit;
 use replay_engine::storm::Spout;
 use replay_kafka::Affixes;
 use replay_storage::{Deadlines, Pipeline};
 
-use crate::failures::RedisConfig;
+use crate::redis_client::RedisConfig;
+use crate::takedowns::{Gate, Register, TakedownsConfig};
 
 #[derive(Clone, Debug)]
 pub(crate) struct ReplayerConfig {
     pub error_reporter: Option<RedisConfig>,
+    pub takedowns: Option<TakedownsConfig>,
     /// Whether ids are checked; by default, when the journal is privileged.
     pub validate: Option<bool>,
     concurrency: Option<NonZeroU32>,
@@ -33,6 +38,7 @@ impl Default for ReplayerConfig {
     fn default() -> Self {
         Self {
             error_reporter: None,
+            takedowns: None,
             validate: None,
             concurrency: None,
             memory_limit: 32 << 20,
@@ -51,10 +57,22 @@ impl ReplayerConfig {
         self.concurrency.map_or_else(|| storage.default_concurrency(), |batches| batches.get() as usize)
     }
 
+    /// For a job that stores nothing. No server is contacted yet.
+    pub(crate) fn register(&self) -> Option<Arc<Register>> {
+        self.takedowns.as_ref().map(|config| Arc::new(Register::new(config, self.deadlines.call)))
+    }
+
+    /// For one that writes objects. It waits until the register can be read.
+    pub(crate) async fn gate(&self, outages: &Outages) -> Result<Option<Arc<Gate>>, Error> {
+        let opening = self.takedowns.as_ref().map(|config| Gate::open(config, self.deadlines.call, outages));
+        OptionFuture::from(opening).await.transpose()
+    }
+
     pub(super) fn read(mut keys: Section) -> Result<Self, ConfigError> {
-        let defaults = Self::default();
+        let (defaults, reporter) = (Self::default(), keys.optional("error_reporter")?);
         let config = Self {
-            error_reporter: keys.optional("error_reporter")?,
+            error_reporter: reporter.map(|keys| RedisConfig::read(keys, "replayer.error_reporter")).transpose()?,
+            takedowns: keys.optional("takedowns")?,
             validate: keys.optional("validate")?,
             concurrency: keys.optional("concurrency")?,
             memory_limit: keys.optional("memory_limit")?.map_or(defaults.memory_limit, |ByteSize(bytes)| bytes),
@@ -123,6 +141,8 @@ mod tests {
             ("rate_limit: 0", "rate_limit"),
             ("copies: []", "copies"),
             ("copies: [{prefix: a}]", "copies[0].prefix"),
+            ("takedowns: {notification: a}", "takedowns.notification"),
+            ("takedowns: {notifications: 'a b'}", "takedowns.notifications"),
             ("error_reporter: {port: 70000}", "error_reporter.port"),
         ] {
             assert_eq!(read(keys).unwrap_err().path, format!("replayer.{path}"));

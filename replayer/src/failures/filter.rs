@@ -6,13 +6,13 @@ use replay_engine::failures::{RecordKey, Stored};
 use replay_model::{Object, ObjectType, Swhid};
 
 use super::scan::Scan;
-use crate::failures::Redis;
+use crate::redis_client::Redis;
 
 /// Records may be large, so few are fetched at a time.
 const FETCHED_TOGETHER: usize = 100;
 
 /// An empty list lets every record pass.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Filter {
     pub names: Vec<RecordName>,
     pub kinds: Vec<String>,

@@ -3,7 +3,7 @@
 use replay_common::Error;
 use replay_engine::failures::RecordKey;
 
-use super::Redis;
+use crate::redis_client::Redis;
 
 const PAGE: usize = 1000;
 

@@ -10,7 +10,8 @@ use replay_engine::handler::{Decoder, KnownMismatches};
 use replay_model::{ObjectType, Sha1, Swhid};
 
 use crate::config::Config;
-use crate::failures::{Filter, Redis, Selection};
+use crate::failures::{Filter, Selection};
+use crate::redis_client::Redis;
 
 pub(crate) fn open_redis(config: &Config) -> anyhow::Result<Arc<Redis>> {
     let no_redis = || Usage("the config has no `replayer.error_reporter`, which names the Redis of the records".into());

@@ -27,5 +27,6 @@ pub(super) fn on(
     replayer: &ReplayerConfig,
 ) -> LossCheck {
     let properties = consumer_properties(kafka, replayer.memory_limit, None);
-    LossCheck { storage, decoder, properties, start_at: kafka.start_at, runtime: Handle::current() }
+    let removals = replayer.register().map(|register| register as _);
+    LossCheck { storage, decoder, removals, properties, start_at: kafka.start_at, runtime: Handle::current() }
 }

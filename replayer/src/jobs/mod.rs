@@ -15,6 +15,7 @@ pub(crate) mod retry;
 mod runner;
 pub(crate) mod show;
 pub(crate) mod status;
+pub(crate) mod takedowns;
 pub(crate) mod verify;
 
 pub(crate) use context::JobContext;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
-use replay_common::{Error, ErrorKind, Tally, Vocabulary};
+use replay_common::{Error, ErrorKind, Outages, Tally, Vocabulary};
 use replay_engine::Statsd;
 use replay_engine::batches::{Ending, Engine, RateLimit};
 use replay_engine::failures::{Recorder, Reporter};
@@ -18,11 +18,13 @@ use replay_engine::loss::LossMonitor;
 use replay_storage::{Access, Page, Pipeline, Retrying, Storage};
 use tokio::sync::watch;
 
+use super::takedowns::upkeep::Upkeep;
 use super::{blocking, loss_check};
 use crate::config::ReplayerConfig;
-use crate::failures::Redis;
 use crate::jobs::JobContext;
+use crate::redis_client::Redis;
 use crate::signals;
+use crate::takedowns::{Gate, Guard, GuardedReporter};
 use crate::telemetry::{self, Reporting};
 
 /// Redis is needed only when something fails, so a slow one does not hold up the start.
@@ -88,18 +90,24 @@ pub(crate) async fn run(
         }
         _ => None,
     };
-    let storage = Arc::new(Retrying::new(layers, replayer.deadlines, tally.outages.clone()));
+    let retrying = |storage| Arc::new(Retrying::new(storage, replayer.deadlines, tally.outages.clone()));
     let opening = async {
+        let storage = retrying(layers.clone());
         let checked = check_storage(&*storage, &storage_config, check);
-        let ((), reporter) = tokio::try_join!(checked, reporter(&replayer))?;
+        let ((), (reporter, gate)) = tokio::try_join!(checked, reporter_and_gate(&replayer, &tally.outages))?;
+        let counted = gate.as_ref().filter(|_| storage_config.is_durable());
+        let upkeep =
+            counted.map(|it| Upkeep::new(&it.register, &storage_config, &journal_config, &replayer)).transpose()?;
         // Only now: a worker that cannot write must not take partitions from those that can.
         let reports = Reports { tally: tally.clone(), statsd: statsd.clone(), problems: problems.clone() };
         let journal =
             open_journal(journal_config, &storage_config, &replayer, wait_for_topics, reports, losses.as_deref());
         let first_check = async { Ok(OptionFuture::from(losses.as_ref().map(LossMonitor::at_start)).await) };
-        anyhow::Ok((reporter, tokio::try_join!(journal, first_check)?.0))
+        anyhow::Ok((reporter, gate, upkeep, tokio::try_join!(journal, first_check)?.0))
     };
-    let Some((reporter, (mut journal, checkpoint))) = stop.run_until_cancelled(opening).await.transpose()? else {
+    let Some((reporter, gate, upkeep, (mut journal, checkpoint))) =
+        stop.run_until_cancelled(opening).await.transpose()?
+    else {
         return Ok(None);
     };
 
@@ -107,19 +115,28 @@ pub(crate) async fn run(
         tracing::warn!("the checkpoint moves by pages of up to {} objects, so this run may not move it", Page::OBJECTS);
     }
     let recorder = Recorder { reporter, outages: tally.outages.clone() };
-    let writer = ReplayHandler::new(decoder, storage, recorder, storage_config.tenacity, tally.clone(), statsd.clone());
+    let reader = if gate.is_some() { storage_config.open_reader()? } else { None };
+    let storage = retrying(Guard::around(layers, gate.as_ref(), reader));
+    let writer = ReplayHandler::new(decoder, storage, recorder, storage_config.tenacity, tally.clone(), statsd.clone())
+        .noting(gate.map(|gate| gate as _));
     telemetry::ready();
     statsd.started();
-    let ending = match (losses, checkpoint) {
-        (Some(losses), _) => {
-            let writer = Arc::new(writer.sampling(losses.samples.clone()));
-            let run = async |journal: &mut dyn Journal| engine.run(journal, writer).await;
-            losses.during(&mut *journal, run, replayer.loss_check_interval).await
+    let work = async {
+        match (losses, checkpoint) {
+            (Some(losses), _) => {
+                let writer = Arc::new(writer.sampling(losses.samples.clone()));
+                let run = async |journal: &mut dyn Journal| engine.run(journal, writer).await;
+                losses.during(&mut *journal, run, replayer.loss_check_interval).await
+            }
+            (_, Some((checkpoint, leases))) => {
+                checkpoint.during(&leases, engine.run(&mut *journal, Arc::new(writer))).await
+            }
+            (None, None) => engine.run(&mut *journal, Arc::new(writer)).await,
         }
-        (_, Some((checkpoint, leases))) => {
-            checkpoint.during(&leases, engine.run(&mut *journal, Arc::new(writer))).await
-        }
-        (None, None) => engine.run(&mut *journal, Arc::new(writer)).await,
+    };
+    let ending = tokio::select! {
+        ending = work => ending,
+        Some(never) = OptionFuture::from(upkeep.as_ref().map(Upkeep::run)) => match never {},
     };
     statsd.stopped();
     drop(reporting);
@@ -151,7 +168,18 @@ async fn check_storage(storage: &dyn Storage, config: &Pipeline, check: StartChe
     storage.check(access).await
 }
 
-pub(super) async fn reporter(replayer: &ReplayerConfig) -> Result<Option<Arc<dyn Reporter>>, Error> {
+/// With a takedown register, the reporter keeps no record of a removed object.
+pub(super) async fn reporter_and_gate(
+    replayer: &ReplayerConfig,
+    outages: &Outages,
+) -> Result<(Option<Arc<dyn Reporter>>, Option<Arc<Gate>>), Error> {
+    Ok(match tokio::try_join!(reporter(replayer), replayer.gate(outages))? {
+        (Some(inner), Some(gate)) => (Some(Arc::new(GuardedReporter { gate: gate.clone(), inner })), Some(gate)),
+        either => either,
+    })
+}
+
+async fn reporter(replayer: &ReplayerConfig) -> Result<Option<Arc<dyn Reporter>>, Error> {
     let Some(config) = &replayer.error_reporter else {
         tracing::warn!("there is no `replayer.error_reporter`, so this log is the only record of failures");
         return Ok(None);

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use replay_common::{Error, Tally, Usage, Vocabulary};
 use replay_engine::batches::{Batch, Halt, Handler};
+use replay_engine::failures::Kind;
 use replay_engine::handler::Decoder;
 use replay_engine::journal::{Event, Feed, Item, Lease, Log, Message, Start};
 use replay_model::ObjectType;
@@ -15,9 +16,10 @@ use tokio::sync::mpsc::Sender;
 use tokio::time::Instant;
 
 use crate::config::Config;
-use crate::failures::{Filter, Redis};
+use crate::failures::Filter;
 use crate::jobs::JobContext;
 use crate::jobs::runner::{Runner, until_stopped};
+use crate::redis_client::Redis;
 
 /// Returns the counts, and how the run ended.
 pub(crate) async fn run(
@@ -33,7 +35,7 @@ pub(crate) async fn run(
     let runner = Runner::start(Vocabulary::REPLAY, &journal, &replayer, replayer.concurrency(&storage)).await?;
     let tally = runner.tally.clone();
     let outcome = until_stopped("the records that are left can be retried again", async {
-        let storage = runner.storage(&storage, Access::Write).await?;
+        let storage = runner.storage(&storage, Access::Write, replayer.gate(&tally.outages).await?.as_ref()).await?;
         let retrier = Arc::new(Retrier { decoder, storage, redis, tally: tally.clone(), keys: Mutex::default() });
         for types in rounds(&filter.only_types) {
             let (mut filter, (sender, feed), reader) = (filter.clone(), Feed::new(), retrier.clone());
@@ -81,7 +83,7 @@ impl Retrier {
                         offset += 1;
                         self.keys.lock().insert(offset, record.key.text);
                         let (lease, value) = (lease.clone(), Some(value));
-                        items.push(Item::Message(Message { lease, offset, object_type, value }));
+                        items.push(Item::Message(Message::new(lease, offset, object_type, value)));
                     }
                     Err(problem) => self.leave(&record.key.text, object_type, &problem),
                 }
@@ -103,9 +105,13 @@ impl Handler for Retrier {
         let (mut decoded, started) = (self.decoder.batch(batch)?, Instant::now());
         decoded.store(&*self.storage).await?;
         let mut keys: Vec<_> = batch.messages.iter().map(|message| self.keys.lock().remove(&message.offset)).collect();
+        let mut removed = Vec::new();
         for (index, failure) in &decoded.failures {
-            self.leave(&keys[*index].take().unwrap_or_default(), batch.object_type, failure);
+            let key = keys[*index].take().unwrap_or_default();
+            if failure.kind == Kind::Removed { removed.push(key) } else { self.leave(&key, batch.object_type, failure) }
         }
+        // Such a record holds the bytes of what a person has removed.
+        self.tally.row(batch.object_type.name()).held_back(self.redis.delete(&removed).await? as usize);
         let stored: Vec<String> = keys.into_iter().flatten().collect();
         // By Redis's count, as a scan may give a key twice.
         let deleted = self.redis.delete(&stored).await?;

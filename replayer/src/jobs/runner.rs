@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::ReplayerConfig;
 use crate::signals;
+use crate::takedowns::{Gate, Guard};
 use crate::telemetry::Reporting;
 
 /// Shows its progress for as long as it is kept.
@@ -52,10 +53,16 @@ impl Runner {
     }
 
     /// Opens and checks it. It may refuse an object even while no other succeeds, as that stays recorded or missing.
-    pub(super) async fn storage(&self, config: &Pipeline, access: Access) -> anyhow::Result<Arc<dyn Storage>> {
+    pub(super) async fn storage(
+        &self,
+        config: &Pipeline,
+        access: Access,
+        gate: Option<&Arc<Gate>>,
+    ) -> anyhow::Result<Arc<dyn Storage>> {
         let taken = "this command prints to standard output: give the `journal_writer` a file as its `output_stream`";
         anyhow::ensure!(access == Access::Read || !config.takes_standard_output(), Usage(taken.into()));
-        let storage = Retrying::new(config.open()?, self.deadlines, self.tally.outages.clone()).without_evidence();
+        let layers = Guard::around(config.open()?, gate, if gate.is_some() { config.open_reader()? } else { None });
+        let storage = Retrying::new(layers, self.deadlines, self.tally.outages.clone()).without_evidence();
         storage.check(access).await?;
         Ok(Arc::new(storage))
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use replay_common::{Error, ErrorKind, Outages};
-use replay_model::{Object, ObjectType, Swhid};
+use replay_model::{Object, ObjectType, Sha1, Swhid};
 
 use crate::reader::{Ability, BrokenRow, Page, Range, Reader, Stored};
 use crate::storage::{Access, Entry, Reason, Refusal};
@@ -72,6 +72,14 @@ impl Reader for RetryingReader {
 
     async fn find(&self, swhid: Swhid) -> Result<Vec<Stored>, Error> {
         self.unless_refused(|| self.inner.find(swhid)).await?.map_err(unreadable)
+    }
+
+    async fn holds(&self, swhids: &[Swhid]) -> Result<Vec<bool>, Error> {
+        self.unless_refused(|| self.inner.holds(swhids)).await?.map_err(unreadable)
+    }
+
+    async fn find_by_sha1(&self, sha1: Sha1) -> Result<Option<Vec<Stored>>, Error> {
+        self.unless_refused(|| self.inner.find_by_sha1(sha1)).await?.map_err(unreadable)
     }
 
     async fn scan(&self, object_type: ObjectType, range: Range, after: Option<&str>) -> Result<Page, Error> {

@@ -1,4 +1,4 @@
-//! Gives the objects back, and mends them.
+//! Gives the objects back, and mends or removes them.
 //!
 //! An object's last row is always read before its parts. Those were written before it, so none can be overlooked.
 
@@ -11,13 +11,14 @@ mod groups;
 mod kept;
 mod pages;
 mod position;
+mod remove;
 mod replace;
 mod scan;
 
 use async_trait::async_trait;
 use replay_common::Error;
-use replay_model::{Object, ObjectType, Swhid};
-use replay_storage::{Access, Entry, Page, Range, Reader, Refusal, Storage, Stored};
+use replay_model::{Object, ObjectType, Sha1, Swhid};
+use replay_storage::{Access, Entry, Holdings, Page, Range, Reader, Refusal, Remover, Storage, Stored, Target};
 
 use super::Cassandra;
 use super::tables::*;
@@ -36,6 +37,14 @@ impl Reader for Cassandra {
         self.confirmed(|cluster| find::find(cluster, swhid)).await
     }
 
+    async fn holds(&self, swhids: &[Swhid]) -> Result<Vec<bool>, Error> {
+        self.confirmed(|cluster| find::holds(cluster, swhids)).await
+    }
+
+    async fn find_by_sha1(&self, sha1: Sha1) -> Result<Option<Vec<Stored>>, Error> {
+        self.confirmed(|cluster| find::find_by_sha1(cluster, sha1)).await.map(Some)
+    }
+
     async fn scan(&self, object_type: ObjectType, range: Range, after: Option<&str>) -> Result<Page, Error> {
         let parse = |text| position::parse(object_type, range, text).ok_or_else(|| Page::bad_position(text));
         let after = after.map(parse).transpose()?;
@@ -48,6 +57,25 @@ impl Reader for Cassandra {
 
     fn kept(&self, object: Object) -> Object {
         kept::kept(object)
+    }
+}
+
+#[async_trait]
+impl Remover for Cassandra {
+    async fn check_removing(&self) -> Result<(), Error> {
+        Storage::check(self, Access::Write).await
+    }
+
+    async fn holdings(&self, targets: &[Target]) -> Result<Holdings, Error> {
+        self.confirmed(|cluster| remove::holdings(cluster, targets)).await
+    }
+
+    async fn delete(&self, targets: &[Target]) -> Result<(), Error> {
+        self.confirmed(|cluster| remove::delete(cluster, targets)).await
+    }
+
+    fn leftovers(&self) -> &'static [&'static str] {
+        remove::LEFTOVERS
     }
 }
 

@@ -120,7 +120,7 @@ async fn move_metadata(cluster: &Cluster, rows: Vec<Row>, indexes: Vec<Row>) -> 
         }
     }
 
-    let deletes = statement(cluster, Query::DeleteRow, &METADATA).await?;
+    let deletes = statement(cluster, Query::DeleteUnder(METADATA.key_len()), &METADATA).await?;
     let mut writes = Vec::new();
     for (row, mut mutation) in rows.into_iter().zip(beside) {
         let mut statements = vec![deletes.of(&METADATA); mutation.len()];

@@ -1,6 +1,8 @@
 //! Reads objects by their keys, or by a SWHID.
 
-use replay_model::{Object, ObjectType, Swhid, SwhidKind};
+use std::collections::{BTreeMap, HashSet};
+
+use replay_model::{Object, Swhid, SwhidKind};
 use replay_storage::{Entry, Page, Stored};
 use tokio_postgres::types::Type;
 
@@ -85,24 +87,57 @@ async fn origin_ids(view: &mut View<'_>, batch: &[Entry]) -> Result<Vec<Option<i
     Ok(places.into_iter().map(|place| ids.get(place?).copied().filter(|id| *id != 0)).collect())
 }
 
-pub(super) async fn find(view: &mut View<'_>, swhid: Swhid) -> Result<Vec<Stored>, Failure> {
-    let (object_types, hash): (&[ObjectType], _) = match swhid.kind {
-        SwhidKind::Content => (&[ObjectType::Content, ObjectType::SkippedContent], "sha1_git"),
-        SwhidKind::Directory => (&[ObjectType::Directory], "id"),
-        SwhidKind::Revision => (&[ObjectType::Revision], "id"),
-        SwhidKind::Release => (&[ObjectType::Release], "id"),
-        SwhidKind::Snapshot => (&[ObjectType::Snapshot], "id"),
+/// The tables of a kind of SWHID, and the expression that gives its hash in each.
+pub(super) fn tables_of(kind: SwhidKind) -> impl Iterator<Item = (&'static Layout, &'static str)> {
+    let hash = match kind {
+        SwhidKind::Content => "sha1_git",
         // The schema has an index on this very expression.
-        SwhidKind::Origin => (&[ObjectType::Origin], "digest(url, 'sha1')"),
-        SwhidKind::RawExtrinsicMetadata => (&[ObjectType::RawExtrinsicMetadata], "id"),
+        SwhidKind::Origin => "digest(url, 'sha1')",
+        _ => "id",
     };
+    kind.object_types().iter().map(move |object_type| (Layout::of(*object_type), hash))
+}
+
+/// The hashes of each kind.
+pub(super) fn by_kind(swhids: impl IntoIterator<Item = Swhid>) -> BTreeMap<SwhidKind, Vec<Vec<u8>>> {
+    let mut hashes = BTreeMap::<_, Vec<_>>::new();
+    swhids.into_iter().for_each(|swhid| hashes.entry(swhid.kind).or_default().push(swhid.id.to_vec()));
+    hashes
+}
+
+pub(super) async fn find(view: &mut View<'_>, swhid: Swhid) -> Result<Vec<Stored>, Failure> {
     let mut objects = Vec::new();
-    for object_type in object_types {
-        let layout = Layout::of(*object_type);
-        let (record, name) = (layout.record(), layout.table.shape().name);
-        let sql = format!("SELECT ARRAY(SELECT {record} FROM {name} WHERE {hash} = $1)");
-        let records = view.records(Statement::new(sql).bind(swhid.id.to_vec(), Type::BYTEA)).await?;
-        objects.extend(assemble::each(view, layout, &records, &vec![NO_LIMIT; records.len()]).await?);
+    for (layout, hash) in tables_of(swhid.kind) {
+        objects.extend(matching(view, layout, &format!("{hash} = $1[1]"), vec![swhid.id.to_vec()]).await?);
     }
     Ok(objects)
+}
+
+/// The objects whose rows meet a condition, in which `$1` is the array of `hashes`.
+pub(super) async fn matching(
+    view: &mut View<'_>,
+    layout: &Layout,
+    condition: &str,
+    hashes: Vec<Vec<u8>>,
+) -> Result<Vec<Stored>, Failure> {
+    let (record, name) = (layout.record(), layout.table.shape().name);
+    let sql = format!("SELECT ARRAY(SELECT {record} FROM {name} WHERE {condition})");
+    let records = view.records(Statement::new(sql).bind(hashes, Type::BYTEA_ARRAY)).await?;
+    assemble::each(view, layout, &records, &vec![NO_LIMIT; records.len()]).await
+}
+
+pub(super) async fn holds(view: &mut View<'_>, swhids: &[Swhid]) -> Result<Vec<bool>, Failure> {
+    let mut stored = HashSet::new();
+    for (kind, hashes) in by_kind(swhids.iter().copied()) {
+        for (layout, hash) in tables_of(kind) {
+            let sql = format!(
+                "SELECT ARRAY(SELECT {hash}::bytea FROM {} WHERE {hash} = ANY ($1))",
+                layout.table.shape().name
+            );
+            let found: Vec<Vec<u8>> =
+                view.ask(Statement::new(sql).bind(hashes.clone(), Type::BYTEA_ARRAY)).await?.column(0)?;
+            stored.extend(found.iter().filter_map(|id| Swhid::new(kind, id)));
+        }
+    }
+    Ok(swhids.iter().map(|swhid| stored.contains(swhid)).collect())
 }

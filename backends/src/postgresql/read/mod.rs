@@ -1,4 +1,4 @@
-//! Gives objects back, and replaces them.
+//! Gives objects back, and replaces or [`remove`]s them.
 //!
 //! A call reads in one [`view`] of the database. A [`lookup`] or a [`scan`] fetches the [`record`] of each object's own
 //! row, as its type's [`layouts`] say. [`assemble`] adds its [`links`] and the [`shared`] rows that these point at.
@@ -11,6 +11,7 @@ mod links;
 mod lookup;
 mod position;
 mod record;
+mod remove;
 mod scan;
 mod shared;
 mod view;
@@ -18,11 +19,12 @@ mod view;
 use async_trait::async_trait;
 use futures::FutureExt;
 use replay_common::Error;
-use replay_model::{Object, ObjectType, Swhid};
+use replay_model::{Object, ObjectType, Sha1, Swhid};
 use replay_storage::{Access, Entry, Page, Range, Reader, Refusal, Stored};
 
 use self::layouts::Layout;
 use self::position::Position;
+pub(super) use self::remove::PostgresqlRemover;
 use self::scan::Wanted;
 use self::view::read;
 use super::{Postgresql, add_method, check, objects};
@@ -46,6 +48,15 @@ impl Reader for PostgresqlReader {
 
     async fn find(&self, swhid: Swhid) -> Result<Vec<Stored>, Error> {
         read(&self.0.pool, |view| lookup::find(view, swhid).boxed()).await
+    }
+
+    async fn holds(&self, swhids: &[Swhid]) -> Result<Vec<bool>, Error> {
+        read(&self.0.pool, |view| lookup::holds(view, swhids).boxed()).await
+    }
+
+    async fn find_by_sha1(&self, sha1: Sha1) -> Result<Option<Vec<Stored>>, Error> {
+        let (layout, hashes) = (Layout::of(ObjectType::Content), vec![sha1.to_vec()]);
+        read(&self.0.pool, |view| lookup::matching(view, layout, "sha1 = $1[1]", hashes).boxed()).await.map(Some)
     }
 
     async fn scan(&self, object_type: ObjectType, range: Range, after: Option<&str>) -> Result<Page, Error> {

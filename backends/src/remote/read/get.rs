@@ -73,7 +73,7 @@ impl RemoteReader {
         Ok(vec![matching(4).or_else(|| matching(3)).or(unreadable).cloned()])
     }
 
-    async fn contents_with(
+    pub(super) async fn contents_with(
         &self,
         object_type: ObjectType,
         name: &'static str,

@@ -14,7 +14,7 @@ use std::sync::OnceLock;
 
 use async_trait::async_trait;
 use replay_common::{Error, ErrorKind};
-use replay_model::{Object, ObjectType, Swhid};
+use replay_model::{Object, ObjectType, Sha1, Swhid};
 use replay_storage::{Ability, Access, Entry, Page, Range, Reader, Refusal, Storage, Stored};
 
 use super::Remote;
@@ -70,6 +70,10 @@ impl Reader for RemoteReader {
 
     async fn find(&self, swhid: Swhid) -> Result<Vec<Stored>, Error> {
         self.find_swhid(swhid).await
+    }
+
+    async fn find_by_sha1(&self, sha1: Sha1) -> Result<Option<Vec<Stored>>, Error> {
+        self.contents_with(ObjectType::Content, "sha1", &sha1).await.map(Some)
     }
 
     async fn scan(&self, object_type: ObjectType, range: Range, after: Option<&str>) -> Result<Page, Error> {

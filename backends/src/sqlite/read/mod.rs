@@ -1,10 +1,11 @@
-//! Gives the file's objects back.
+//! Gives the file's objects back, and replaces or removes them.
 
 mod cells;
 mod connections;
 mod lookup;
 mod objects;
 mod position;
+mod remove;
 mod scan;
 #[cfg(test)]
 mod tests;
@@ -15,8 +16,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use connections::Connections;
 use replay_common::{Error, ErrorKind};
-use replay_model::{ObjectType, Swhid};
-use replay_storage::{Access, Entry, Page, Range, Reader, Refusal, Stored};
+use replay_model::{ObjectType, Sha1, Swhid};
+use replay_storage::{Access, Entry, Holdings, Page, Range, Reader, Refusal, Remover, Stored, Target};
 use rusqlite::Connection;
 
 use super::queries;
@@ -57,6 +58,15 @@ impl Reader for SqliteReader {
         self.run(move |connection| lookup::find(&*connection.transaction()?, swhid)).await
     }
 
+    async fn holds(&self, swhids: &[Swhid]) -> Result<Vec<bool>, Error> {
+        let swhids = swhids.to_vec();
+        self.run(move |connection| lookup::holds(&*connection.transaction()?, &swhids)).await
+    }
+
+    async fn find_by_sha1(&self, sha1: Sha1) -> Result<Option<Vec<Stored>>, Error> {
+        self.run(move |connection| lookup::find_by_sha1(&*connection.transaction()?, sha1)).await.map(Some)
+    }
+
     async fn scan(&self, object_type: ObjectType, range: Range, after: Option<&str>) -> Result<Page, Error> {
         let parse = |text| position::Position::parse(object_type, text).ok_or_else(|| Page::bad_position(text));
         let (after, sizes) = (after.map(parse).transpose()?, self.sizes.clone());
@@ -66,5 +76,26 @@ impl Reader for SqliteReader {
     async fn replace(&self, batch: &[Entry]) -> Result<Vec<Refusal>, Error> {
         let batch = batch.to_vec();
         self.run(move |connection| queries::replace(connection, &batch)).await
+    }
+}
+
+#[async_trait]
+impl Remover for SqliteReader {
+    async fn check_removing(&self) -> Result<(), Error> {
+        self.check(Access::Write).await
+    }
+
+    async fn holdings(&self, targets: &[Target]) -> Result<Holdings, Error> {
+        let targets = targets.to_vec();
+        self.run(move |connection| remove::holdings(&*connection.transaction()?, &targets)).await
+    }
+
+    async fn delete(&self, targets: &[Target]) -> Result<(), Error> {
+        let targets = targets.to_vec();
+        self.run(move |connection| remove::delete(connection, &targets)).await
+    }
+
+    fn leftovers(&self) -> &'static [&'static str] {
+        remove::LEFTOVERS
     }
 }

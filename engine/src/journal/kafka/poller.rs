@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use rdkafka::Message as _;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
@@ -261,10 +260,7 @@ impl<'a> Poller<'a> {
             Admission::Known => return,
             Admission::Replaced => return self.has_replaced_logs = true,
         }
-        // A copy, as librdkafka's message would keep its whole fetch alive.
-        let value = polled.payload().map(Bytes::copy_from_slice);
-        let message =
-            Message { lease: source.lease.clone(), offset: polled.offset(), object_type: source.object_type, value };
+        let message = Message::of_kafka(source.lease.clone(), source.object_type, polled);
         self.chunk_bytes += message.weight();
         self.chunk.push(Item::Message(message));
     }

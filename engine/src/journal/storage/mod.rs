@@ -124,7 +124,7 @@ impl StorageScan {
             part.pass(&page);
             let message = |(stored, offset)| {
                 let value = Some(message::of(stored, self.privileged, &mut buffer));
-                Item::Message(Message { lease: lease.clone(), offset, object_type, value })
+                Item::Message(Message::new(lease.clone(), offset, object_type, value))
             };
             let mut items = Vec::from_iter(page.objects.into_iter().zip(offsets).map(message));
             items.push(Item::Gap { lease: lease.clone(), until: part.offset });

@@ -15,8 +15,9 @@ use replay_engine::failures::{Explanation, RecordKey};
 use serde_json::json;
 
 use crate::cli::values::exact;
-use crate::failures::{Filter, Redis};
+use crate::failures::Filter;
 use crate::jobs::{JobContext, errors, retry};
+use crate::redis_client::Redis;
 
 #[derive(Args)]
 pub(super) struct Options {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{Write, stdout};
 
 use comfy_table::CellAlignment;
-use replay_common::{Tally, text};
+use replay_common::{Counts, Tally, text};
 use serde_json::json;
 
 use super::{exact, records};
@@ -30,14 +30,22 @@ pub(super) fn print(groups: Groups, json: bool) -> anyhow::Result<()> {
 
 pub(super) fn print_retried(tally: &Tally, json: bool) -> anyhow::Result<()> {
     let rows = tally.rows();
-    let (stored, left) = rows.values().fold((0, 0), |(stored, left), row| (stored + row.done, left + row.failed));
+    let Counts { done: stored, failed: left, held_back, .. } = Counts::sum(rows.values());
     if json {
         let types: BTreeMap<_, _> =
             rows.iter().map(|(name, row)| (name, json!({"stored": row.done, "left": row.failed}))).collect();
-        return Ok(writeln!(stdout(), "{}", json!({"stored": stored, "left": left, "types": types}))?);
+        return Ok(writeln!(
+            stdout(),
+            "{}",
+            json!({"stored": stored, "left": left, "held_back": held_back, "types": types})
+        )?);
     }
     let mut table = text::table(&["object type", "stored", "left"]);
     table.add_rows(rows.into_iter().map(|(name, row)| [name, text::count(row.done), text::count(row.failed)]));
     let table = text::paragraph(&table);
-    Ok(writeln!(stdout(), "{table}{} stored and deleted, {} left.", records(stored), text::count(left))?)
+    writeln!(stdout(), "{table}{} stored and deleted, {} left.", records(stored), text::count(left))?;
+    if held_back > 0 {
+        writeln!(stdout(), "{} held back and deleted, as a takedown has removed their objects.", records(held_back))?;
+    }
+    Ok(())
 }

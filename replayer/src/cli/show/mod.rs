@@ -9,6 +9,7 @@ use std::io::{BufWriter, Write, stdout};
 use clap::Args;
 use serde_json::json;
 
+use super::takedowns::history;
 use super::values::json_text;
 use crate::jobs::JobContext;
 use crate::jobs::show::message::Place;
@@ -45,16 +46,22 @@ pub(super) async fn run(context: &JobContext, Options { name, search, at, json }
     }
     let Some(name) = name else { return Ok(()) };
     let (outcome, swhid) = (show::run(context, &name, search).await?, name.swhid.to_string());
+    let takedown = show::takedown(context, &name).await?;
+    let with_takedown = |mut members: serde_json::Value| {
+        members["takedown"] = takedown.as_ref().map(history::as_json).into();
+        json_text(&members)
+    };
     let printed = match (&outcome, json) {
         (Outcome::Stored(all), true) => {
             let objects = Vec::from_iter(all.iter().map(object::as_json));
-            writeln!(out, "{}", json_text(&json!({"swhid": swhid, "stored": true, "objects": objects})))
+            writeln!(out, "{}", with_takedown(json!({"swhid": swhid, "stored": true, "objects": objects})))
         }
-        (Outcome::Absent(absence), true) => writeln!(out, "{}", json_text(&absence::as_json(&swhid, absence))),
+        (Outcome::Absent(absence), true) => writeln!(out, "{}", with_takedown(absence::as_json(&swhid, absence))),
         (Outcome::Stored(all), false) => all.iter().try_for_each(|stored| object::write(&mut out, &swhid, stored)),
         (Outcome::Absent(absence), false) => out.write_all(absence::lines(&swhid, absence).as_bytes()),
     };
-    let printed = printed.and_then(|()| out.flush());
+    let note = takedown.filter(|_| !json).map(|it| format!("Takedown register: {}.\n", history::words(&it)));
+    let printed = printed.and_then(|()| out.write_all(note.unwrap_or_default().as_bytes())).and_then(|()| out.flush());
     match outcome {
         Outcome::Absent(_) => anyhow::bail!("{swhid} is not stored"),
         Outcome::Stored(all) if all.iter().all(Result::is_err) => anyhow::bail!("the row of {swhid} makes no object"),

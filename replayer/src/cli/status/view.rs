@@ -57,10 +57,12 @@ pub(super) fn render(report: &Report, heading: &str, width: usize) -> String {
     );
     lines.push(members(report.members.as_deref(), width));
     lines.extend(report.failures.as_ref().map(|it| failures(it, width)));
-    lines.extend(report.storage.as_ref().map(|it| {
+    let wrapped = |head: &str, text: &str| {
         let indented = textwrap::Options::new(width).subsequent_indent("  ").break_words(false);
-        textwrap::fill(&format!("Storage: {}", terminal_safe(&it.summary)), indented.word_splitter(NoHyphenation))
-    }));
+        textwrap::fill(&format!("{head}: {}", terminal_safe(text)), indented.word_splitter(NoHyphenation))
+    };
+    lines.extend(report.storage.as_ref().map(|it| wrapped("Storage", &it.summary)));
+    lines.extend(report.takedowns.as_ref().map(|it| wrapped("Takedowns", &it.summary())));
     lines.join("\n")
 }
 

@@ -4,12 +4,13 @@ mod findings;
 mod links;
 mod servers;
 mod settings;
+mod takedowns;
 
 use std::fmt::Display;
 
 pub(crate) use findings::{Finding, Settings, Verdict};
 use futures::future::{OptionFuture, try_join_all};
-use replay_engine::journal::JournalConfig;
+use replay_engine::journal::{JournalConfig, JournalSource};
 use replay_mirror::Link;
 use replay_storage::Pipeline;
 
@@ -73,7 +74,13 @@ impl ConfigCheck {
         let memory_limit = for_journal.memory_limit;
         let try_link = |link| blocking(move || Ok(links::try_out(link, memory_limit)));
         let links = links.unwrap_or_default();
-        let (journal, storage, redis, registries, links) = tokio::join!(
+        let kafka = journal
+            .as_ref()
+            .and_then(|it| if let JournalSource::Kafka(it) = &it.source { Some(it.clone()) } else { None });
+        let of_takedowns =
+            OptionFuture::from(replayer.as_ref().filter(|_| replays).map(|it| takedowns::try_out(it, kafka)));
+        let (takedowns, journal, storage, redis, registries, links) = tokio::join!(
+            of_takedowns,
             blocking(move || Ok(journal.map(|journal| servers::journal(&journal, &for_journal, loss_check)))),
             OptionFuture::from(storage.as_ref().map(servers::storage)),
             OptionFuture::from(replayer.as_ref().filter(|_| replays).map(servers::redis)),
@@ -84,7 +91,8 @@ impl ConfigCheck {
             storage.iter().flatten().any(|it| it.subject == "storage" && it.verdict != Verdict::Ok);
         let mut journal = journal?;
         journal.iter_mut().filter(|_| storage_has_failed).for_each(|it| it.retain(|it| it.subject != servers::LOSS));
-        Ok(journal.into_iter().chain(storage).chain(links?).flatten().chain(registries).chain(redis).collect())
+        let findings = journal.into_iter().chain(storage).chain(links?).flatten().chain(registries).chain(redis);
+        Ok(findings.chain(takedowns.transpose()?.into_iter().flatten()).collect())
     }
 }
 

@@ -17,8 +17,8 @@ use tokio::runtime::Handle;
 
 use super::findings::{Finding, Verdict};
 use crate::config::ReplayerConfig;
-use crate::failures::Redis;
 use crate::jobs::journal_group::group_of;
+use crate::redis_client::Redis;
 
 /// Just above the clients' own limits for connecting, whose errors say more.
 const DEADLINE: Duration = Duration::from_secs(12);

@@ -56,6 +56,11 @@ pub(super) fn of_replayer(replayer: &ReplayerConfig, concurrency: Option<usize>,
         line("rate_limit", or_none(rates(&replayer.rate_limit))),
         line("http", or_none(replayer.http)),
     ];
+    if let Some(takedowns) = &replayer.takedowns {
+        lines.push(line("takedowns", &takedowns.redis));
+        lines.push(format!("  {}", line("notifications", or_none(takedowns.notifications.as_ref()))));
+        lines.push(format!("  {}", line("must_exist", takedowns.must_exist)));
+    }
     lines.extend(concurrency.map(|batches| line("concurrency", batches)));
     lines.extend(check_ids.map(|check_ids| line("validate", check_ids)));
     let copies: Vec<_> = replayer.copies.iter().map(|copy| format!("{}<topic>{}", copy.prefix, copy.suffix)).collect();

@@ -9,12 +9,13 @@ use async_trait::async_trait;
 use output::{Output, Sink};
 use parking_lot::Mutex;
 use replay_common::text::plural;
-use replay_common::{Counts, Tally, Vocabulary};
+use replay_common::{Counts, Error, Tally, Vocabulary};
 use replay_engine::batches::{Batch, Halt, Handler};
 use replay_engine::failures::Kind;
 use replay_engine::handler::{Decoder, KnownMismatches};
 use replay_engine::journal::kafka::{JournalScan, Reading, TopicSelector, WhenOffline};
 use replay_engine::journal::{JournalSource, stream};
+use replay_engine::takedowns::owner_of_message;
 use replay_kafka::LARGEST_MESSAGE;
 use replay_model::stream::write_item_head;
 use tokio::time::Instant;
@@ -22,6 +23,7 @@ use tokio::time::Instant;
 use super::blocking;
 use super::runner::{Runner, until_stopped};
 use crate::jobs::JobContext;
+use crate::takedowns::{Gate, SERVER};
 
 const WORDS: Vocabulary = Vocabulary { done: "dumped", skipped: "withdrawn", ..Vocabulary::REPLAY };
 
@@ -43,7 +45,8 @@ pub(crate) async fn run(context: &JobContext, path: &Path) -> anyhow::Result<Out
     let mut expired = 0;
     let is_on_stdout = until_stopped("there is no dump", async {
         let output = Output::create(path)?;
-        let dumper = |scan| Arc::new(Dumper { decoder, scan, sink: output.sink.clone(), tally: tally.clone() });
+        let gate = replayer.gate(&tally.outages).await?;
+        let dumper = |scan| Arc::new(Dumper { decoder, scan, gate, sink: output.sink.clone(), tally: tally.clone() });
         match &journal.source {
             JournalSource::Stream(path) => runner.run(stream::open(path, &journal.object_types)?, dumper(None)).await?,
             JournalSource::Storage(source) => {
@@ -74,7 +77,7 @@ pub(crate) async fn run(context: &JobContext, path: &Path) -> anyhow::Result<Out
     Ok(Outcome { summary: tally.summary(), stdout_is_taken: is_on_stdout, shortfall })
 }
 
-/// Withdrawn objects do not count, as they do not belong in the file.
+/// Withdrawn and removed objects do not count, as they do not belong in the file.
 fn shortfall(failed: u64, expired: u64) -> Option<String> {
     let causes = [(failed, "message", "that it cannot hold"), (expired, "offset", "that retention deleted meanwhile")];
     let lacks = causes.iter().filter(|(count, ..)| *count > 0);
@@ -85,8 +88,19 @@ fn shortfall(failed: u64, expired: u64) -> Option<String> {
 struct Dumper {
     decoder: Decoder,
     scan: Option<Arc<JournalScan>>,
+    gate: Option<Arc<Gate>>,
     sink: Arc<Mutex<Sink>>,
     tally: Arc<Tally>,
+}
+
+impl Dumper {
+    /// Whether a person has removed the object of each message. Empty without a register.
+    async fn removed(&self, batch: &Batch) -> Result<Vec<bool>, Error> {
+        let Some(gate) = &self.gate else { return Ok(Vec::new()) };
+        let owners =
+            Vec::from_iter(batch.messages.iter().map(|it| owner_of_message(it.object_type, it.value.as_ref()?)));
+        self.tally.outages.retry(SERVER, || gate.removed(&owners)).await
+    }
 }
 
 #[async_trait]
@@ -97,11 +111,13 @@ impl Handler for Dumper {
         let mut undecodable = self.decoder.batch(batch)?.failures;
         undecodable.retain(|(_, failure)| matches!(failure.kind, Kind::Undecodable | Kind::BrokenRow));
         let mut undecodable = undecodable.into_iter().peekable();
-        let (mut items, mut count) = (Vec::new(), 0);
+        let (removed, mut items, mut count) = (self.removed(batch).await?, Vec::new(), 0);
         for (index, message) in batch.messages.iter().enumerate() {
             let failure = undecodable.next_if(|(failed, _)| *failed == index);
             if self.scan.as_ref().is_some_and(|scan| scan.is_withdrawn(message)) {
                 row.skipped(1);
+            } else if removed.get(index) == Some(&true) {
+                row.held_back(1);
             } else if let Some((_, failure)) = failure {
                 tracing::warn!("leaving out {}: {failure}", message.place());
                 row.failed(failure.kind);

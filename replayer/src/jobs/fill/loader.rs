@@ -22,6 +22,7 @@ use super::bookmark::{Bookmark, LogMark};
 use super::progress::Tracker;
 use super::source::Source;
 use crate::config::ReplayerConfig;
+use crate::takedowns::{Gate, Guard};
 
 /// Each window that is lost halves the next, up to so many times. So a fill gets on even between frequent outages.
 const MOST_HALVINGS: u32 = 4;
@@ -32,6 +33,7 @@ pub(super) struct Loader<'a> {
     pub batch_size: Option<NonZeroUsize>,
     pub decoder: Decoder,
     pub reporter: Option<Arc<dyn Reporter>>,
+    pub gate: Option<Arc<Gate>>,
     pub rate_limit: watch::Receiver<RateLimit>,
     pub statsd: Arc<Statsd>,
     pub tally: Arc<Tally>,
@@ -89,11 +91,13 @@ impl Loader<'_> {
     }
 
     fn handler(&self, fill: &dyn Fill) -> anyhow::Result<ReplayHandler> {
-        let Self { pipeline, replayer, decoder, reporter, statsd, tally, .. } = self;
-        let storage =
-            Arc::new(Retrying::new(pipeline.wrap(fill.storage())?, replayer.deadlines, tally.outages.clone()));
+        let Self { pipeline, replayer, decoder, reporter, gate, statsd, tally, .. } = self;
+        let layers = Guard::around(pipeline.wrap(fill.storage())?, gate.as_ref(), None);
+        let storage = Arc::new(Retrying::new(layers, replayer.deadlines, tally.outages.clone()));
         let recorder = Recorder { reporter: reporter.clone(), outages: tally.outages.clone() };
-        Ok(ReplayHandler::new(decoder.clone(), storage, recorder, pipeline.tenacity, tally.clone(), statsd.clone()))
+        let handler =
+            ReplayHandler::new(decoder.clone(), storage, recorder, pipeline.tenacity, tally.clone(), statsd.clone());
+        Ok(handler.noting(gate.clone().map(|gate| gate as _)))
     }
 
     fn engine(&self, fill: &dyn Fill) -> Engine {

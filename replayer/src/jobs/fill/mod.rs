@@ -27,7 +27,7 @@ use replay_storage::fill::{Meter, Resources};
 pub(crate) use setup::Estimate;
 use setup::Setup;
 
-use super::replay::{reloaded_rate_limit, reporter};
+use super::replay::{reloaded_rate_limit, reporter_and_gate};
 use super::runner::until_stopped;
 use crate::jobs::JobContext;
 use crate::telemetry::{self, Reporting};
@@ -59,12 +59,14 @@ pub(crate) async fn run(
         let _reporting = Reporting::start(&tally, replayer.http).await?;
         let layers = pipeline.wrap(fill.storage())?;
         tally.outages.retry(SERVER, || layers.check(Access::Write)).await?;
+        let (reporter, gate) = reporter_and_gate(replayer, &tally.outages).await?;
         let loader = Loader {
             pipeline,
             replayer,
             batch_size: journal.batch_size,
             decoder,
-            reporter: reporter(replayer).await?,
+            reporter,
+            gate,
             rate_limit,
             statsd: Arc::new(Statsd::from_environment("fill")),
             tally: tally.clone(),

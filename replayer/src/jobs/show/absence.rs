@@ -17,10 +17,11 @@ use serde::Serialize;
 
 use super::name::Name;
 use crate::config::{Config, ReplayerConfig};
-use crate::failures::{Filter, RecordName, Redis};
+use crate::failures::{Filter, RecordName};
 use crate::jobs::blocking;
 use crate::jobs::journal_group::group_of;
 use crate::jobs::runner::Runner;
+use crate::redis_client::Redis;
 
 const WORDS: Vocabulary = Vocabulary { done: "searched", ..Vocabulary::REPLAY };
 

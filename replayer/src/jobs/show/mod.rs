@@ -12,6 +12,7 @@ use replay_storage::{Ability, Access, Entry, Reader, Stored};
 
 use super::JobContext;
 use super::runner::{reader_of, until_stopped};
+use crate::takedowns::{History, State, Subject};
 
 pub(crate) enum Outcome {
     /// Several contents may share a SWHID.
@@ -35,6 +36,14 @@ pub(crate) async fn run(context: &JobContext, name: &Name, searches: bool) -> an
         }
     })
     .await
+}
+
+/// What the takedown register says of it, if anything. One that cannot be asked is only warned of.
+pub(crate) async fn takedown(context: &JobContext, name: &Name) -> anyhow::Result<Option<History>> {
+    let Some(register) = context.source.load()?.replayer()?.register() else { return Ok(None) };
+    let histories = register.histories(&[Subject::Object(name.swhid)]).await;
+    let history = histories.inspect_err(|error| tracing::warn!("not asked: {error}")).unwrap_or_default().pop();
+    Ok(history.filter(|history| history.state() != State::NotWithdrawn))
 }
 
 async fn look_up(reader: &dyn Reader, name: &Name) -> anyhow::Result<Vec<Stored>> {

@@ -25,8 +25,7 @@ impl Name {
     }
 
     pub(super) fn types(&self) -> Vec<ObjectType> {
-        let skipped = (self.swhid.kind == SwhidKind::Content).then_some(ObjectType::SkippedContent);
-        ObjectType::from_name(self.swhid.kind.name()).into_iter().chain(skipped).collect()
+        self.swhid.kind.object_types().to_vec()
     }
 
     /// Among so many, by librdkafka's default rule. `None` if the name does not give the message's key.

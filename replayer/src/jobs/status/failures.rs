@@ -6,7 +6,7 @@ use replay_common::Error;
 use replay_model::ObjectType;
 
 use super::report::Failures;
-use crate::failures::Redis;
+use crate::redis_client::Redis;
 
 const DEADLINE: Duration = Duration::from_secs(2);
 /// `--watch` waits this many times as long as a count took before the next, to spare a large database.

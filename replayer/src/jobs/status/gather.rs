@@ -12,15 +12,17 @@ use super::failures::FailureCounter;
 use super::fill::FillReport;
 use super::report::Report;
 use super::storage::StorageChecker;
+use super::takedowns::TakedownCounter;
 use crate::config::Config;
-use crate::failures::Redis;
 use crate::jobs::{JobContext, JournalGroup, blocking, loss_check};
+use crate::redis_client::Redis;
 
 pub(crate) struct Gatherer {
     kafka: Arc<(JournalGroup, Mutex<GrowingSubscription>)>,
     failures: Option<FailureCounter>,
     storage: Arc<Mutex<Option<StorageChecker>>>,
     fill: Option<Arc<dyn FillTarget>>,
+    takedowns: Option<TakedownCounter>,
 }
 
 impl Gatherer {
@@ -35,6 +37,7 @@ impl Gatherer {
             failures: replayer.error_reporter.clone().map(counter),
             storage: Arc::new(Mutex::new(storage)),
             fill: config.fill_target(),
+            takedowns: TakedownCounter::new(config, journal, replayer),
         })
     }
 
@@ -47,7 +50,8 @@ impl Gatherer {
         });
         let failures = OptionFuture::from(self.failures.as_mut().map(FailureCounter::count));
         let fill = OptionFuture::from(self.fill.as_deref().map(FillReport::of));
-        let (report, failures, fill) = tokio::join!(report, failures, fill);
+        let takedowns = OptionFuture::from(self.takedowns.as_mut().map(TakedownCounter::count));
+        let (report, failures, fill, takedowns) = tokio::join!(report, failures, fill, takedowns);
         let report = report?;
         let fill = fill.transpose().unwrap_or_else(|error| {
             if report.storage.as_ref().is_none_or(|storage| storage.error.is_none()) {
@@ -55,7 +59,7 @@ impl Gatherer {
             }
             None
         });
-        Ok(Report { failures, fill: fill.flatten(), ..report })
+        Ok(Report { failures, fill: fill.flatten(), takedowns, ..report })
     }
 }
 

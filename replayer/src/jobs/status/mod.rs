@@ -6,6 +6,7 @@ mod gather;
 mod links;
 mod report;
 mod storage;
+mod takedowns;
 
 pub(crate) use fill::FillReport;
 pub(crate) use gather::Gatherer;

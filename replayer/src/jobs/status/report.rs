@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::fill::FillReport;
 use super::storage::StorageReport;
+use crate::jobs::takedowns::upkeep;
 
 /// Rates are averages over about this long.
 const RATE_WINDOW: Duration = Duration::from_secs(30);
@@ -28,6 +29,8 @@ pub(crate) struct Report {
     pub storage: Option<StorageReport>,
     /// `None` unless the storage says that a fill has not ended.
     pub fill: Option<FillReport>,
+    /// `None` without `replayer.takedowns`.
+    pub takedowns: Option<upkeep::Report>,
 }
 
 /// Sums over partitions.
@@ -91,6 +94,7 @@ impl Report {
             failures: None,
             storage: None,
             fill: None,
+            takedowns: None,
         }
     }
 

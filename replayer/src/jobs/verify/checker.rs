@@ -14,6 +14,7 @@ use replay_engine::failures::{Failure, Kind};
 use replay_engine::handler::{Decoded, Decoder};
 use replay_engine::journal::kafka::JournalScan;
 use replay_engine::journal::{Feed, Log, Message};
+use replay_engine::takedowns::{held_back, owner};
 use replay_kafka::{Partition, Spans};
 use replay_model::{DateTime, Object, ObjectType, OriginVisit};
 use replay_storage::{Entry, Reader, Storage};
@@ -22,6 +23,7 @@ use tokio::time::{Instant, sleep_until};
 use super::deep::{Difference, Inspection, Inspector};
 use super::report::{Finding, Report};
 use crate::jobs::runner::Runner;
+use crate::takedowns::{Gate, SERVER};
 
 const CUT_DATE: &str = "the source keeps only milliseconds, so it may be stored with its whole date; \
     to add it anyway, copy this type with `replay`";
@@ -69,12 +71,20 @@ struct Amiss {
     different: Vec<(usize, Difference)>,
 }
 
+/// What may be repaired.
+pub(super) struct Limits {
+    pub repairs: bool,
+    /// The date is part of a status's key. So one that seems missing may be stored with its whole date.
+    pub source_cuts_dates: bool,
+    pub gate: Option<Arc<Gate>>,
+}
+
 pub(super) struct Checker {
     pub repairs: bool,
     /// With `--deep`.
     pub inspector: Option<Arc<Inspector>>,
-    /// The date is part of a status's key. So one that seems missing may be stored with its whole date.
     source_cuts_dates: bool,
+    gate: Option<Arc<Gate>>,
     decoder: Decoder,
     storage: Arc<dyn Storage>,
     tally: Arc<Tally>,
@@ -91,8 +101,7 @@ impl Checker {
         decoder: Decoder,
         storage: Arc<dyn Storage>,
         inspector: Option<Arc<Inspector>>,
-        repairs: bool,
-        source_cuts_dates: bool,
+        Limits { repairs, source_cuts_dates, gate }: Limits,
         runner: &Runner,
         report: Arc<Report>,
     ) -> Arc<Self> {
@@ -102,6 +111,7 @@ impl Checker {
             repairs,
             inspector,
             source_cuts_dates,
+            gate,
             decoder,
             storage,
             tally,
@@ -214,13 +224,28 @@ impl Checker {
         if !wanted.is_empty() {
             self.wait_for_turn(batch.object_type, wanted.len()).await;
         }
-        let mut causes = inspector.repair(&wanted).await?.into_iter();
+        let mut causes = self.replace(inspector, &wanted).await?.into_iter();
         self.report.list(damaged.iter().map(|(index, difference)| Finding {
             object: &difference.wanted,
             message: &batch.messages[*index],
             difference: Some(difference),
             cause: difference.obstacle.map(String::from).or_else(|| causes.next().flatten()),
         }))
+    }
+
+    /// Gives why each was not replaced. Some backends would add an object that a removal has deleted meanwhile.
+    async fn replace(&self, inspector: &Inspector, wanted: &[Entry]) -> Result<Vec<Option<String>>, Error> {
+        let Some(gate) = self.gate.as_ref().filter(|_| !wanted.is_empty()) else {
+            return inspector.repair(wanted).await;
+        };
+        let owners = Vec::from_iter(wanted.iter().map(|object| owner(object)));
+        let write = self.tally.outages.retry(SERVER, || gate.begin(&owners)).await?;
+        let allowed = (0..wanted.len()).filter(|index| !write.is_removed(*index)).map(|index| wanted[index].clone());
+        let mut causes = inspector.repair(&Vec::from_iter(allowed)).await?.into_iter();
+        self.tally.outages.retry(SERVER, || gate.end(&write, wanted)).await?;
+        let cause =
+            |index| if write.is_removed(index) { held_back(index).causes.pop() } else { causes.next().flatten() };
+        Ok((0..wanted.len()).map(cause).collect())
     }
 
     async fn settle_absent(&self, batch: &Batch, absent: Decoded, withdrawn: &HashSet<usize>) -> anyhow::Result<()> {

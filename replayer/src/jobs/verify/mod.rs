@@ -7,11 +7,13 @@ mod checker;
 mod deep;
 mod passes;
 mod report;
+mod withdrawn;
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use checker::{Checker, cuts_dates};
+use checker::{Checker, Limits, cuts_dates};
 use chrono::{DateTime, Utc};
 use deep::Inspector;
 use passes::{Journal, Topics, is_rereadable};
@@ -49,7 +51,8 @@ pub(crate) async fn run(context: &JobContext, options: Options, list: Arc<dyn Li
     until_stopped("the journal is not verified", async {
         let access = if options.repair { Access::Write } else { Access::Read };
         let reader = if options.deep { Some(runner.reader(&pipeline, access, "--deep").await?) } else { None };
-        let storage = runner.storage(&pipeline, access).await?;
+        let gate = replayer.gate(&runner.tally.outages).await?;
+        let storage = runner.storage(&pipeline, access, gate.as_ref()).await?;
         let (source, offline) = match &journal.source {
             JournalSource::Stream(path) => {
                 (Journal::Stream { path: path.clone(), types: journal.object_types.clone() }, Unavailable::default())
@@ -69,12 +72,16 @@ pub(crate) async fn run(context: &JobContext, options: Options, list: Arc<dyn Li
             decoder,
             storage,
             inspector.clone(),
-            options.repair,
-            source_cuts_dates,
+            Limits { repairs: options.repair, source_cuts_dates, gate },
             &runner,
             report.clone(),
         );
         source.verify(&runner, &checker).await?;
+        let still_stored = match &source {
+            Journal::Topics(topics) => withdrawn::still_stored(&topics.scan, &runner, &pipeline).await?,
+            _ => Some(BTreeMap::new()),
+        };
+        report.still_stored(still_stored);
         Ok(report.conclude(source.expired(), offline, inspector.map(|it| it.uncompared()).unwrap_or_default()))
     })
     .await

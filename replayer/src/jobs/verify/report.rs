@@ -34,6 +34,8 @@ pub(crate) struct Counts {
     pub damaged: u64,
     pub repaired: u64,
     pub withdrawn: u64,
+    /// `None` if the storage cannot tell.
+    pub withdrawn_but_stored: Option<u64>,
     pub refused: u64,
 }
 
@@ -84,6 +86,7 @@ struct State {
     refusals: BTreeMap<String, u64>,
     reported: HashSet<(ObjectType, Key)>,
     left_in_source: u64,
+    still_stored: Option<BTreeMap<ObjectType, u64>>,
 }
 
 impl Report {
@@ -109,6 +112,10 @@ impl Report {
 
     pub(super) fn withdrawn(&self, object_type: ObjectType, count: usize) {
         self.state.lock().types.entry(object_type.name()).or_default().withdrawn += count as u64;
+    }
+
+    pub(super) fn still_stored(&self, counts: Option<BTreeMap<ObjectType, u64>>) {
+        self.state.lock().still_stored = counts;
     }
 
     pub(super) fn list<'a>(&self, findings: impl Iterator<Item = Finding<'a>>) -> anyhow::Result<()> {
@@ -155,15 +162,22 @@ impl Report {
         offline: Unavailable,
         uncompared: BTreeMap<&'static str, &'static str>,
     ) -> Outcome {
-        let State { types, refusals, left_in_source, .. } = std::mem::take(&mut *self.state.lock());
-        let total = types.values().fold(Counts::default(), |sum, row| Counts {
-            checked: sum.checked + row.checked,
-            missing: sum.missing + row.missing,
-            damaged: sum.damaged + row.damaged,
-            repaired: sum.repaired + row.repaired,
-            withdrawn: sum.withdrawn + row.withdrawn,
-            refused: sum.refused + row.refused,
-        });
+        let State { mut types, refusals, left_in_source, still_stored, .. } = std::mem::take(&mut *self.state.lock());
+        let none = still_stored.as_ref().and(Some(0));
+        types.values_mut().for_each(|row| row.withdrawn_but_stored = none);
+        for (object_type, count) in still_stored.into_iter().flatten() {
+            types.entry(object_type.name()).or_default().withdrawn_but_stored = Some(count);
+        }
+        let total =
+            types.values().fold(Counts { withdrawn_but_stored: none, ..Counts::default() }, |sum, row| Counts {
+                checked: sum.checked + row.checked,
+                missing: sum.missing + row.missing,
+                damaged: sum.damaged + row.damaged,
+                repaired: sum.repaired + row.repaired,
+                withdrawn: sum.withdrawn + row.withdrawn,
+                withdrawn_but_stored: sum.withdrawn_but_stored.zip(row.withdrawn_but_stored).map(|(a, b)| a + b),
+                refused: sum.refused + row.refused,
+            });
         Outcome {
             total,
             types,

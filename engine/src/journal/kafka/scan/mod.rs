@@ -19,6 +19,7 @@ pub use tombstones::{MessagePosition, Tombstones};
 
 use super::{Subscription, TopicSelector, consumer_properties};
 use crate::journal::{Event, Feed, KafkaConfig, LeaseId, Message};
+use crate::takedowns::Withdrawn;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reading {
@@ -143,6 +144,11 @@ impl JournalScan {
     /// The places of the tombstones read so far whose key is `wanted`.
     pub fn tombstones(&self, wanted: impl Fn(&Value) -> bool) -> Vec<(Partition, i64)> {
         self.tombstones.lock().find(wanted)
+    }
+
+    /// What the tombstones read so far name, but for the objects that were written again.
+    pub fn standing_tombstones(&self) -> Vec<(ObjectType, Withdrawn)> {
+        self.tombstones.lock().standing()
     }
 
     /// Whether a later tombstone withdrew it. Ask exactly once for each message of a [`Reading::MarkingWithdrawn`].

@@ -7,7 +7,6 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
@@ -125,21 +124,23 @@ impl Reader<'_> {
             return Ok(());
         }
         let place = || MessagePosition { partition: &cursor.partition, offset, time: polled.timestamp().to_millis() };
+        let (tombstones, key) = (&self.scan.tombstones, polled.key());
         match (polled.payload(), self.reading) {
-            (None, Reading::MarkingWithdrawn) | (Some(_), Reading::Tombstones) => {}
-            (None, Reading::Everything) => {
-                self.chunk.push(Item::Message(Message { lease: lease.clone(), offset, object_type, value: None }));
-            }
-            (None, _) => self.scan.tombstones.lock().note(object_type, polled.key(), &place()),
-            (Some(value), reading) => {
-                let value = Bytes::copy_from_slice(value);
-                if reading == Reading::MarkingWithdrawn
-                    && self.scan.tombstones.lock().withdraw(object_type, polled.key(), &value, &place())
-                {
-                    self.scan.withdrawn.lock().insert((lease.id, offset));
+            (None, Reading::MarkingWithdrawn) => {}
+            (None, Reading::Tombstones | Reading::Whole) => tombstones.lock().note(object_type, key, &place()),
+            (Some(_), Reading::Tombstones) => tombstones.lock().note_write(object_type, key, &place()),
+            (_, reading) => {
+                let message = Message::of_kafka(lease.clone(), object_type, polled);
+                match (&message.value, reading) {
+                    (_, Reading::Whole) => tombstones.lock().note_write(object_type, key, &place()),
+                    (Some(value), Reading::MarkingWithdrawn)
+                        if tombstones.lock().withdraw(object_type, key, value, &place()) =>
+                    {
+                        self.scan.withdrawn.lock().insert((lease.id, offset));
+                    }
+                    _ => {}
                 }
-                let value = Some(value);
-                self.chunk.push(Item::Message(Message { lease: lease.clone(), offset, object_type, value }));
+                self.chunk.push(Item::Message(message));
             }
         }
         self.polled_bytes += polled.payload_len() + size_of::<Item>();

@@ -7,6 +7,8 @@ use chrono::DateTime;
 use replay_kafka::Partition;
 use replay_model::{Object, ObjectType, Value};
 
+use crate::takedowns::Withdrawn;
+
 pub struct MessagePosition<'a> {
     pub partition: &'a Partition,
     pub offset: i64,
@@ -24,6 +26,8 @@ struct Tombstone {
     partition: Partition,
     offset: i64,
     time: Option<i64>,
+    /// Whether a later message of its partition has its key.
+    is_undone: bool,
 }
 
 impl Tombstones {
@@ -32,7 +36,27 @@ impl Tombstones {
         let marks = self.marks.entry(object_type).or_default().entry(canonical(key)).or_default();
         marks.retain(|mark| mark.partition != *place.partition);
         marks.reserve_exact(1);
-        marks.push(Tombstone { partition: place.partition.clone(), offset: place.offset, time: place.time });
+        marks.push(Tombstone {
+            partition: place.partition.clone(),
+            offset: place.offset,
+            time: place.time,
+            is_undone: false,
+        });
+    }
+
+    /// Notes a message with a value.
+    pub(super) fn note_write(&mut self, object_type: ObjectType, key: Option<&[u8]>, place: &MessagePosition) {
+        let marks = self.marks.get_mut(&object_type).zip(key).and_then(|(marks, key)| marks.get_mut(&canonical(key)));
+        for mark in marks.into_iter().flatten() {
+            mark.is_undone |= mark.partition == *place.partition && mark.offset < place.offset;
+        }
+    }
+
+    /// What they name, but for the objects that were written again.
+    pub(super) fn standing(&self) -> Vec<(ObjectType, Withdrawn)> {
+        let all = self.marks.iter().flat_map(|(object_type, marks)| marks.iter().map(|mark| (*object_type, mark)));
+        let standing = all.filter(|(_, (_, marks))| marks.iter().any(|mark| !mark.is_undone));
+        standing.map(|(object_type, (key, _))| (object_type, Withdrawn::of_key(object_type, key))).collect()
     }
 
     /// The places of those whose key is `wanted`.

@@ -19,7 +19,7 @@ pub(super) async fn server_is_plain(host: &str, port: u16) -> Option<Error> {
         let mut start = [0; 5];
         tcp.read_exact(&mut start).await.and(Ok(start))
     };
-    let remedy = "Remove `replayer.error_reporter.ssl`, or set `port` to the server's `tls-port`.";
+    let remedy = "Remove `{section}.ssl`, or set `port` to the server's `tls-port`.";
     reply
         .await
         .is_ok_and(|start| is_plain_reply(&start))
@@ -41,7 +41,7 @@ pub(super) async fn server_wants_tls(host: &str, port: u16) -> Option<Error> {
         Pin::new(&mut stream).connect().await.ok();
         io::Result::Ok(stream.ssl().peer_certificate().is_some())
     };
-    let remedy = "Set `replayer.error_reporter.ssl` to true, or `port` to the server's plain port.";
+    let remedy = "Set `{section}.ssl` to true, or `port` to the server's plain port.";
     matches!(shows_certificate.await, Ok(true)).then(|| Error::setup("the server asks for TLS", remedy))
 }
 

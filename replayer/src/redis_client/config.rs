@@ -1,10 +1,10 @@
-//! `replayer.error_reporter`: the arguments of Python's Redis client.
+//! The arguments of Python's Redis client.
 
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use replay_common::settings::{ConfigError, FromSetting, Section, Setting};
+use replay_common::settings::{ConfigError, Section, Setting};
 use secrecy::{ExposeSecret, SecretString};
 
 /// Arguments that tune only that client.
@@ -29,6 +29,8 @@ const WITHOUT_EFFECT: &[&str] = &[
 
 #[derive(Clone, Debug)]
 pub(crate) struct RedisConfig {
+    /// Where the config has it.
+    pub(super) section: &'static str,
     pub(super) address: Address,
     pub(super) db: u32,
     /// An empty name or password counts as none.
@@ -55,9 +57,9 @@ pub(super) struct Tls {
     pub key: Option<PathBuf>,
 }
 
-impl FromSetting for RedisConfig {
-    fn from_setting(setting: Setting) -> Result<Self, ConfigError> {
-        let mut keys: Section = setting.read()?;
+impl RedisConfig {
+    /// Takes all the keys that are left.
+    pub(crate) fn read(mut keys: Section, section: &'static str) -> Result<Self, ConfigError> {
         let host = keys.optional("host")?.unwrap_or_else(|| "localhost".to_owned());
         let port = keys.optional("port")?.unwrap_or(6379);
         let tls = Some(Tls::read(&mut keys)?);
@@ -65,6 +67,7 @@ impl FromSetting for RedisConfig {
         let mut timeout = |key| Ok(keys.optional::<Duration>(key)?.filter(|timeout| !timeout.is_zero()));
         let (connect_timeout, reply_timeout) = (timeout("socket_connect_timeout")?, timeout("socket_timeout")?);
         let config = Self {
+            section,
             address: keys.optional("unix_socket_path")?.map_or(Address::Tcp { host, port, tls }, Address::Unix),
             db: keys.or_default("db")?,
             username: keys.optional("username")?.filter(|name: &String| !name.is_empty()),

@@ -44,7 +44,7 @@ pub(super) async fn handshake(tls: &Tls, host: &str, tcp: TcpStream) -> Result<S
     Err(match HandshakeFailure::in_error(&error.to_string()) {
         Some(HandshakeFailure::ServerUntrusted) => Error::setup(
             format!("the server's certificate is not trusted: {}", stream.ssl().verify_result()),
-            "Set `replayer.error_reporter.ssl_ca_certs` to the authority that signed it, and check `host`.",
+            "Set `{section}.ssl_ca_certs` to the authority that signed it, and check `host`.",
         ),
         Some(HandshakeFailure::ClientRejected) => Error::setup(error.to_string(), CLIENT_CERTIFICATE),
         Some(HandshakeFailure::NotTls) | None => Error::from_source(ErrorKind::Outage, &error),

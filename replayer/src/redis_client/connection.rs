@@ -1,26 +1,23 @@
 //! The connection to Redis: made at first use, and again after any failure.
+//!
+//! In a remedy, `{section}` stands for the config's section.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use async_trait::async_trait;
 use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, RedisConnectionInfo, RedisError};
+use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, Pipeline, RedisConnectionInfo, RedisError};
 use replay_common::tls::HandshakeFailure;
 use replay_common::{Error, ErrorKind};
-use replay_engine::failures::{RecordKey, Reporter, Stored};
 use secrecy::ExposeSecret;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
-use super::config::Address;
+use super::config::{Address, RedisConfig};
 use super::{mismatch, tls};
-use crate::failures::RedisConfig;
 
-/// Redis answers a larger value by closing the connection, which would pass for an outage.
-const LARGEST_VALUE: usize = 512 << 20;
 /// How long to try a TLS handshake after a dropped connection. A plain Redis never answers one, so keep it short.
 const TLS_PROBE: Duration = Duration::from_secs(2);
 
@@ -42,22 +39,23 @@ impl Redis {
         self.query::<()>(redis::cmd("SET").arg("replay/check").arg("").arg("XX")).await
     }
 
-    /// Leaves out the keys that are gone, or hold something other than a string.
-    pub(crate) async fn fetch(&self, keys: Vec<RecordKey>) -> Result<Vec<Stored>, Error> {
-        let texts: Vec<&str> = keys.iter().map(|key| key.text.as_str()).collect();
-        let values: Vec<Option<Vec<u8>>> = self.query(redis::cmd("MGET").arg(texts)).await?;
-        Ok(keys.into_iter().zip(values).filter_map(|(key, value)| Some(Stored { key, value: value?.into() })).collect())
-    }
-
-    /// Returns how many there were.
-    pub(crate) async fn delete(&self, keys: &[String]) -> Result<u64, Error> {
-        if keys.is_empty() { Ok(0) } else { self.query(redis::cmd("DEL").arg(keys)).await }
-    }
-
     /// One attempt, which fails with an outage or a set-up error.
     pub(crate) async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, Error> {
+        self.send(|mut connection| async move { command.query_async(&mut connection).await }).await
+    }
+
+    /// The same for several commands, in one round trip.
+    pub(crate) async fn query_all<T: FromRedisValue>(&self, commands: &Pipeline) -> Result<T, Error> {
+        let send = |mut connection| async move { commands.query_async(&mut connection).await.map_err(first_fault) };
+        self.send(send).await
+    }
+
+    async fn send<T, F>(&self, request: impl FnOnce(MultiplexedConnection) -> F) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, RedisError>>,
+    {
         let result = match self.connection().await {
-            Ok(mut connection) => self.explained(command.query_async(&mut connection).await).await,
+            Ok(connection) => self.explained(request(connection).await).await,
             Err(error) => Err(error),
         };
         self.has_answered.fetch_or(result.is_ok(), Ordering::Relaxed);
@@ -65,7 +63,10 @@ impl Redis {
             // After a failover the name may lead to another server.
             self.connection.lock().await.take();
         }
-        result.map_err(|error| error.context(format!("Redis at {}", self.config)))
+        result.map_err(|error| {
+            let remedy = error.remedy().map(|remedy| remedy.replace("{section}", self.config.section));
+            remedy.into_iter().fold(error.context(format!("Redis at {}", self.config)), Error::with_remedy)
+        })
     }
 
     async fn explained<T>(&self, result: Result<T, RedisError>) -> Result<T, Error> {
@@ -146,20 +147,10 @@ impl Redis {
     }
 }
 
-#[async_trait]
-impl Reporter for Redis {
-    async fn put_new(&self, key: &str, value: &str) -> Result<bool, Error> {
-        if value.len() > LARGEST_VALUE {
-            let remedy = "Run once without `replayer.error_reporter`, so that the log is this message's record.";
-            return Err(Error::setup("the record is larger than the 512 MiB that Redis accepts", remedy));
-        }
-        Ok(self.query::<Option<String>>(redis::cmd("SET").arg(key).arg(value).arg("NX")).await?.is_some())
-    }
-
-    async fn holds(&self, key: &str, value: &str) -> bool {
-        let stored = self.query::<Vec<Option<Vec<u8>>>>(redis::cmd("MGET").arg(key)).await;
-        stored.is_ok_and(|stored| stored.iter().flatten().any(|stored| stored == value.as_bytes()))
-    }
+/// That of a pipeline has no code of its own.
+fn first_fault(error: RedisError) -> RedisError {
+    let first = error.clone().into_server_errors().and_then(|errors| Some(errors.first()?.1.clone()));
+    first.map_or(error, RedisError::from)
 }
 
 fn classify(error: RedisError) -> Error {
@@ -167,21 +158,19 @@ fn classify(error: RedisError) -> Error {
     match remedy(error.code().unwrap_or_default(), &text) {
         // Redis quotes the arguments of a command that it does not know, and they may be the password.
         Some(remedy) => Error::setup(text.split(", with args").next().unwrap_or_default(), remedy),
-        None => {
-            Error::new(ErrorKind::Outage, text).with_remedy("Check `replayer.error_reporter`, and that Redis is up.")
-        }
+        None => Error::new(ErrorKind::Outage, text).with_remedy("Check `{section}`, and that Redis is up."),
     }
 }
 
 /// What the operator must do, if waiting will not help. A full memory or disk, a replica and a restart are outages.
 fn remedy(code: &str, text: &str) -> Option<&'static str> {
-    const LOGIN: &str = "Check `username` and `password` under `replayer.error_reporter`.";
+    const LOGIN: &str = "Check `username` and `password` under `{section}`.";
     match code {
         "NOAUTH" | "WRONGPASS" | "DENIED" => Some(LOGIN),
         "NOPERM" => Some("Give this Redis user the right to the command, on all keys."),
         "MOVED" | "ASK" => Some("Use a Redis server that is not part of a cluster."),
         "ERR" if text.contains("AUTH") || text.contains("invalid password") => Some(LOGIN),
-        "ERR" if text.contains("DB index") || text.contains("SELECT") => Some("Check `replayer.error_reporter.db`."),
+        "ERR" if text.contains("DB index") || text.contains("SELECT") => Some("Check `{section}.db`."),
         "ERR" if text.contains("unknown command") => Some("Use a Redis server that has this command."),
         "ERR" if text.contains("bulk length") => Some("Raise the server's `proto-max-bulk-len`."),
         _ if HandshakeFailure::in_error(text) == Some(HandshakeFailure::ClientRejected) => {

@@ -1,0 +1,246 @@
+//! `takedowns remove`. Each step may be cut short, and the same command then finishes the work:
+//!
+//! 1. Save the names, so that the file can undo the decision.
+//! 2. Note the decision, and wait for the writes that began before it. From then on, nothing adds these objects.
+//! 3. Save the objects and their failure records.
+//! 4. Delete them.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use replay_common::text::{plural, printable};
+use replay_common::{Error, ErrorKind, Usage};
+use replay_engine::failures::Stored as Record;
+use replay_engine::takedowns::owner;
+use replay_model::Swhid;
+use replay_storage::{Holdings, Remover, Stored, Target};
+use serde::Serialize;
+
+use super::choice::{Choice, Chosen, Wanted};
+use super::setup::{STORAGE, Setup};
+use crate::failures::Filter;
+use crate::jobs::JobContext;
+use crate::redis_client::Redis;
+use crate::takedowns::save_file::{Item, SaveWriter, can_hold};
+use crate::takedowns::{Decision, SERVER, State, Subject, owner_of_record, wait_for_earlier_writes};
+
+const TARGETS_AT_ONCE: usize = 200;
+
+const LEFTOVERS: [&str; 3] = [
+    "The bytes of files in the object storage, and whatever else was made from the storage: dumps, a search index, \
+     cooked archives, the topics of a `journal_writer`.",
+    "The objects that these point at, and the metadata on these, unless they are named too.",
+    "The SWHIDs and URLs in the register and in the workers' logs.",
+];
+
+pub(crate) struct Options {
+    pub wanted: Wanted,
+    pub save: Option<PathBuf>,
+    /// Leaves the deleting to another program.
+    pub record_only: bool,
+    pub discards_unreadable: bool,
+}
+
+#[derive(Default, Serialize)]
+pub(crate) struct Plan {
+    pub objects: Vec<Planned>,
+    /// How many objects of each type go.
+    pub types: BTreeMap<&'static str, u64>,
+    /// Why each of the rows that cannot be saved makes no object.
+    pub unreadable: Vec<String>,
+    pub failure_records: u64,
+    pub left_out: BTreeMap<&'static str, u64>,
+    pub stays: Vec<&'static str>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Planned {
+    pub swhid: String,
+    pub url: Option<String>,
+    /// Whether the storage has it, or anything that goes with it. `None` if it is not asked.
+    pub stored: Option<bool>,
+}
+
+pub(crate) struct Removal {
+    pub plan: Plan,
+    setup: Setup,
+    options: Options,
+    objects: Vec<Chosen>,
+    targets: Vec<Target>,
+    remover: Option<Arc<dyn Remover>>,
+    records: Option<Redis>,
+}
+
+impl Removal {
+    /// Changes neither the storage nor any decision.
+    pub(crate) async fn plan(context: &JobContext, options: Options) -> anyhow::Result<Self> {
+        let setup = Setup::read(context)?;
+        let remover = if options.record_only { None } else { Some(remover_of(&setup)?) };
+        setup.register.create_if_absent().await?;
+        setup.read_new_notifications().await?;
+        let Choice { objects, left_out } = options.wanted.choose(&setup, [State::Undecided, State::Removed]).await?;
+        let targets = objects.iter().map(target_of).collect::<Result<_, _>>()?;
+        let stays = remover.iter().flat_map(|remover| remover.leftovers()).chain(&LEFTOVERS).copied().collect();
+        let records = setup.replayer.error_reporter.clone().map(Redis::new);
+        let plan = Plan { left_out, stays, ..Plan::default() };
+        let mut removal = Self { plan, setup, options, objects, targets, remover, records };
+        removal.survey().await.and(Ok(removal))
+    }
+
+    async fn survey(&mut self) -> anyhow::Result<()> {
+        let mut stored = HashSet::new();
+        if let Some(remover) = &self.remover {
+            self.patiently(|| remover.check_removing()).await?;
+            for targets in self.targets.chunks(TARGETS_AT_ONCE) {
+                for object in self.patiently(|| remover.holdings(targets)).await?.objects {
+                    match savable(object) {
+                        Ok(object) => {
+                            stored.extend(owner(&object));
+                            *self.plan.types.entry(object.object_type().name()).or_default() += 1;
+                        }
+                        Err(problem) => self.plan.unreadable.push(problem),
+                    }
+                }
+            }
+        }
+        let planned = |(Target { swhid, .. }, Chosen { url, .. }): (&Target, &Chosen)| Planned {
+            swhid: swhid.to_string(),
+            url: url.clone(),
+            stored: self.remover.as_ref().map(|_| stored.contains(swhid)),
+        };
+        self.plan.objects = self.targets.iter().zip(&self.objects).map(planned).collect();
+        self.plan.failure_records = self.failure_records(|_| Ok(())).await?.len() as u64;
+        Ok(())
+    }
+
+    pub(crate) async fn carry_out(&self) -> anyhow::Result<()> {
+        let Self { setup: setup @ Setup { register, outages, .. }, options, .. } = self;
+        let no_file = "nothing was deleted: give --save a file for the objects";
+        anyhow::ensure!(options.save.is_some() || options.record_only, Usage(no_file.into()));
+        self.check_all_can_be_saved(self.plan.unreadable.len())?;
+        if let Some(mut file) = self.open_file()? {
+            self.targets.iter().try_for_each(|target| file.add(&Item::Name(target.swhid)))?;
+            file.commit()?;
+        }
+
+        let new = self.objects.iter().filter(|it| it.history.state() != State::Removed);
+        setup.decide(Decision::Removed, new.map(|it| (&it.history, it.url.clone()))).await?;
+        tracing::debug!("the decision is noted");
+        wait_for_earlier_writes(register, outages).await?;
+
+        let record_keys = self.save().await?;
+        tracing::debug!("the objects are saved");
+
+        self.delete().await?;
+        for (redis, keys) in self.records.iter().flat_map(|it| record_keys.chunks(1000).map(move |keys| (it, keys))) {
+            outages.retry("Redis", || redis.delete(keys)).await?;
+        }
+        let subjects = Vec::from_iter(self.targets.iter().map(|target| Subject::Object(target.swhid)));
+        Ok(outages.retry(SERVER, || register.touch(&subjects)).await?)
+    }
+
+    fn open_file(&self) -> Result<Option<SaveWriter>, Error> {
+        self.options.save.as_deref().map(SaveWriter::open).transpose()
+    }
+
+    fn check_all_can_be_saved(&self, unreadable: usize) -> Result<(), Error> {
+        if unreadable == 0 || self.options.discards_unreadable {
+            return Ok(());
+        }
+        Err(Error::setup(
+            format!("nothing was deleted, as {} cannot be saved", plural(unreadable as u64, "damaged row")),
+            "Mend them with `replay verify --deep --repair`, or add --discard-unreadable to delete them for good.",
+        ))
+    }
+
+    /// Gives the keys of the failure records.
+    async fn save(&self) -> anyhow::Result<Vec<String>> {
+        let Some(mut file) = self.open_file()? else { return self.failure_records(|_| Ok(())).await };
+        let mut unreadable = 0;
+        for (remover, targets) in self.portions() {
+            let Holdings { objects, changed } = self.patiently(|| remover.holdings(targets)).await?;
+            let objects = objects.into_iter().map(|it| savable(it).map(Item::Object));
+            for item in objects.chain(changed.into_iter().filter_map(|it| savable(it).ok()).map(Item::Changed).map(Ok))
+            {
+                match item {
+                    Ok(item) => file.add(&item)?,
+                    Err(_) => unreadable += 1,
+                }
+            }
+        }
+        self.check_all_can_be_saved(unreadable)?;
+        let keys = self.failure_records(|it| file.add(&Item::Record(it.key.text.clone(), it.value.clone()))).await?;
+        Ok(file.commit().and(Ok(keys))?)
+    }
+
+    async fn delete(&self) -> anyhow::Result<()> {
+        for (remover, targets) in self.portions() {
+            self.patiently(|| remover.delete(targets)).await?;
+            if !self.patiently(|| remover.holdings(targets)).await?.objects.is_empty() {
+                let remedy =
+                    "Give every writer `replayer.takedowns`, check that all clocks agree, and run the command again.";
+                return Err(Error::setup("some objects are still stored after their deletion", remedy).into());
+            }
+            tracing::debug!("deleted {}", plural(targets.len() as u64, "object"));
+        }
+        Ok(())
+    }
+
+    fn portions(&self) -> impl Iterator<Item = (&dyn Remover, &[Target])> {
+        self.remover
+            .iter()
+            .flat_map(|remover| self.targets.chunks(TARGETS_AT_ONCE).map(|targets| (&**remover, targets)))
+    }
+
+    /// Shows `each` those that go with the targets, and gives their keys.
+    async fn failure_records(&self, mut each: impl FnMut(&Record) -> Result<(), Error>) -> anyhow::Result<Vec<String>> {
+        let Some(redis) = &self.records else { return Ok(Vec::new()) };
+        let swhids = HashSet::<Swhid>::from_iter(self.targets.iter().map(|target| target.swhid));
+        let (filter, mut keys) = (Filter::default(), HashSet::new());
+        let mut selection = filter.select(redis);
+        while let Some(records) = selection.next().await? {
+            for record in records.into_iter().filter(|it| owner_of_record(it).is_some_and(|it| swhids.contains(&it))) {
+                each(&record)?;
+                keys.insert(record.key.text);
+            }
+        }
+        Ok(keys.into_iter().collect())
+    }
+
+    /// Waits out outages. A refusal is final, as there is no object to blame for it.
+    async fn patiently<T, F: Future<Output = Result<T, Error>>>(&self, call: impl Fn() -> F) -> Result<T, Error> {
+        let deadline = self.setup.replayer.deadlines.call;
+        let attempt = || async {
+            let late = |_| Error::new(ErrorKind::Outage, format!("no answer in {deadline:?}"));
+            match tokio::time::timeout(deadline, call()).await.map_err(late).flatten() {
+                Err(error) if error.kind() != ErrorKind::Refused => Err(error),
+                outcome => Ok(outcome),
+            }
+        };
+        self.setup.outages.retry(STORAGE, attempt).await.flatten()
+    }
+}
+
+fn remover_of(setup: &Setup) -> anyhow::Result<Arc<dyn Remover>> {
+    let pipeline = setup.config.storage()?;
+    let backend = pipeline.describe().pop().unwrap_or_default();
+    let cannot = format!(
+        "this storage cannot delete objects ({backend}). Name the database itself, with `cls: postgresql` or \
+         `cls: cassandra`; or add --record-only, and delete with swh.alter"
+    );
+    Ok(pipeline.open_remover()?.ok_or(Usage(cannot))?)
+}
+
+fn target_of(Chosen { history, url }: &Chosen) -> Result<Target, Usage> {
+    let unknown = || Usage(format!("{} has no SWHID, so it can only be kept", printable(&history.subject.to_string())));
+    Ok(Target { swhid: history.subject.swhid().ok_or_else(unknown)?, url: url.as_deref().map(Into::into) })
+}
+
+fn savable(stored: Stored) -> Result<replay_model::Object, String> {
+    match stored {
+        Ok(object) if can_hold(&object) => Ok(object),
+        Ok(object) => Err(format!("a {} breaks a rule of the model", object.object_type())),
+        Err(row) => Err(row.to_string()),
+    }
+}

@@ -1,0 +1,48 @@
+//! The facts that a worker takes from the journal.
+
+use async_trait::async_trait;
+use replay_common::Error;
+use replay_engine::batches::Batch;
+use replay_engine::journal::{Log, Message};
+use replay_engine::takedowns::{Takedowns, Withdrawn};
+use replay_storage::Entry;
+
+use super::fact::{Fact, Place};
+use super::gate::Gate;
+use super::register::SERVER;
+use super::subject::Subject;
+
+fn place_of(Message { lease, offset, time, .. }: &Message) -> Option<Place> {
+    let Log::Topic { partition, .. } = &lease.log else { return None };
+    Some(Place { topic: partition.topic.clone(), partition: partition.index, offset: *offset, time: *time })
+}
+
+fn of_tombstone(message: &Message) -> Option<(Subject, Fact)> {
+    let (withdrawn, at, object_type) = (message.withdrawn()?, place_of(message)?, message.object_type.to_string());
+    let by_place = Subject::Message(at.to_string());
+    Some(match withdrawn {
+        Withdrawn::Object(swhid, url) => (Subject::Object(swhid), Fact::Withdrawn { at, object_type, url }),
+        Withdrawn::Content(sha1) => (Subject::Sha1(sha1), Fact::Withdrawn { at, object_type, url: None }),
+        Withdrawn::Part(object) => (by_place, Fact::PartWithdrawn { at, object }),
+        Withdrawn::Unknown(key) => (by_place, Fact::Unreadable { at, problem: format!("a tombstone of a {key}") }),
+    })
+}
+
+#[async_trait]
+impl Takedowns for Gate {
+    /// A later batch may have the object again, and may end before this one has noted its tombstone.
+    fn foresee(&self, batch: &Batch) {
+        self.learn(batch.messages.iter().filter_map(of_tombstone).map(|(subject, _)| subject));
+    }
+
+    async fn note(&self, batch: &Batch, objects: &[(&Message, &Entry)]) -> Result<(), Error> {
+        let mut facts = Vec::from_iter(batch.messages.iter().filter_map(of_tombstone));
+        for (message, object) in objects {
+            let written = |subject| {
+                Some((subject, Fact::Written { at: place_of(message)?, object_type: message.object_type.to_string() }))
+            };
+            facts.extend(self.known_names(object).filter_map(written));
+        }
+        self.outages.retry(SERVER, || self.register.add(&facts)).await
+    }
+}
