@@ -121,7 +121,9 @@ def test_no_notification_is_passed_over(notified, journal):
 def test_the_list_feeds_the_references_masking(mirror, journal, postgresql, tmp_path):
     journal.publish([FIRST, Origin(URL), tombstone(FIRST), tombstone(Message.from_object(Origin(URL)))])
     mirror.run()
-    (tmp_path / "masking.yml").write_text(yaml.safe_dump({"masking_admin": postgresql.config()}))
+    (tmp_path / "masking.yml").write_text(
+        yaml.safe_dump({"storage": {}, "masking_admin": postgresql.config()})
+    )
 
     def swh(*args, **options):
         env = clean_environment() | {"SWH_CONFIG_FILENAME": str(tmp_path / "masking.yml")}
@@ -174,6 +176,7 @@ def test_an_object_that_comes_back_behind_the_registers_back_is_counted(mirror, 
 
 @pytest.mark.parametrize("fault", ["killed", "frozen"])
 def test_workers_wait_while_the_register_is_away(fault, mirror, journal, redis):
+    journal.create(["origin"])
     journal.publish([FIRST])
     worker, address = following(mirror, "-o", "replayer.write_timeout=2", "-o", "replayer.poison_after=0")
     worker.wait_until(lambda: journal.lag() == 0, "lag 0")

@@ -34,6 +34,7 @@ def sharing(*hashes, mark):
     return Message.from_fields("content", CONTENT | others)
 
 
+SQLITE_AS_JOURNAL = {"cls": "storage", "storage": SQLITE, "privileged": True}
 NEIGHBOURS = [sharing("sha1", mark=1), sharing("sha256", "blake2s256", mark=2)]
 NAMING_THE_ORIGIN = changed("skipped_content", **OTHER_HASHES, origin=URL)
 JOURNAL = [*MESSAGES, *NEIGHBOURS, NAMING_THE_ORIGIN]
@@ -53,7 +54,7 @@ def judged(request, own, servers, replay):
 
     def copied():
         copy = own(Postgresql(servers, references=False))
-        replay.run({"storage": copy.config(), "journal_client": {"cls": "storage", "storage": SQLITE}})
+        replay.run({"storage": copy.config(), "journal_client": SQLITE_AS_JOURNAL})
         return copy
 
     return SQLITE, copied
@@ -256,7 +257,7 @@ def test_no_command_stores_a_removed_object(own, servers, mirror, replay, journa
     of_dump = {"journal_client": {"cls": "stream", "path": "dumped"}, "replayer": {}}
     for config, command in [
         (mirror.in_new_group(), ["fill", "--scratch", "scratch"]),
-        (mirror.config | {"journal_client": {"cls": "storage", "storage": SQLITE}}, []),
+        (mirror.config | {"journal_client": SQLITE_AS_JOURNAL}, []),
         (job(SQLITE, JOURNAL, replayer=mirror.config["replayer"]), []),
         (mirror.config, ["verify", "--repair"]),
         (of_dump, []),

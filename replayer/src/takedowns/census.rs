@@ -9,8 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use replay_common::Error;
-use replay_model::Sha1;
-use replay_storage::Reader;
+use replay_storage::{Reader, Stored};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -40,29 +39,16 @@ impl Finding {
 }
 
 /// Asks the storage for the subjects that are undecided or removed, or with `all` for each.
-///
-/// An old tombstone's facts are copied to the contents that it names, which then stand for it.
 pub(crate) async fn inspect(
     register: &Register,
     reader: Option<&dyn Reader>,
-    mut histories: Vec<History>,
+    histories: Vec<History>,
     all: bool,
 ) -> Result<Vec<Finding>, Error> {
     let Some(reader) = reader else {
         return Ok(histories.into_iter().map(|history| Finding { history, is_stored: None }).collect());
     };
-    let (mut translated, mut is_outdated) = (HashSet::new(), false);
-    for history in &histories {
-        if let (Subject::Sha1(sha1), State::Undecided) = (&history.subject, history.state())
-            && let Some(has_added) = translate(register, reader, *sha1, history).await?
-        {
-            translated.insert(history.subject.clone());
-            is_outdated |= has_added;
-        }
-    }
-    if is_outdated {
-        histories = register.histories(&Vec::from_iter(histories.into_iter().map(|it| it.subject))).await?;
-    }
+    let translated = translate_old_tombstones(register, reader, &histories).await?;
     let asked =
         |it: &History| it.subject.swhid().filter(|_| all || matches!(it.state(), State::Undecided | State::Removed));
     let swhids = Vec::from_iter(histories.iter().filter_map(asked));
@@ -75,19 +61,31 @@ pub(crate) async fn inspect(
     Ok(histories.into_iter().map(finding).collect())
 }
 
-/// Says whether it added a fact. `None` if the storage cannot tell the SWHIDs.
-async fn translate(register: &Register, reader: &dyn Reader, sha1: Sha1, old: &History) -> Result<Option<bool>, Error> {
-    let found = reader.find_by_sha1(sha1).await?;
-    let swhids = found.and_then(|found| found.iter().map(|it| it.as_ref().ok()?.swhid()).collect::<Option<Vec<_>>>());
-    let Some(swhids) = swhids else { return Ok(None) };
-    let mut new = Vec::new();
-    for History { subject, facts } in
-        register.histories(&Vec::from_iter(swhids.into_iter().map(Subject::Object))).await?
-    {
-        let of_journal = old.facts.iter().filter(|fact| matches!(fact, Fact::Withdrawn { .. } | Fact::Written { .. }));
-        new.extend(of_journal.filter(|fact| !facts.contains(fact)).map(|fact| (subject.clone(), fact.clone())));
+/// Copies the facts of each old tombstone to the stored contents that it names, which then stand for it. Gives the
+/// subjects for which the storage could tell.
+pub(crate) async fn translate_old_tombstones(
+    register: &Register,
+    reader: &dyn Reader,
+    histories: &[History],
+) -> Result<HashSet<Subject>, Error> {
+    let mut translated = HashSet::new();
+    for old in histories {
+        let (Subject::Sha1(sha1), State::Undecided) = (&old.subject, old.state()) else { continue };
+        let subject_of = |stored: Stored| stored.ok()?.swhid().map(Subject::Object);
+        let found = reader.find_by_sha1(*sha1).await?;
+        let Some(subjects) = found.and_then(|it| it.into_iter().map(subject_of).collect::<Option<Vec<_>>>()) else {
+            continue;
+        };
+        for History { subject, facts } in register.histories(&subjects).await? {
+            let is_new =
+                |it: &&Fact| matches!(it, Fact::Withdrawn { .. } | Fact::Written { .. }) && !facts.contains(it);
+            register
+                .add(&Vec::from_iter(old.facts.iter().filter(is_new).map(|it| (subject.clone(), it.clone()))))
+                .await?;
+        }
+        translated.insert(old.subject.clone());
     }
-    register.add(&new).await.and(Ok(Some(!new.is_empty())))
+    Ok(translated)
 }
 
 #[derive(Clone, Default, Serialize)]

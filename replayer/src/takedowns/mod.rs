@@ -18,7 +18,7 @@ pub(crate) mod save_file;
 mod subject;
 mod writes;
 
-pub(crate) use census::{Census, Counts, Finding, inspect};
+pub(crate) use census::{Census, Counts, Finding, inspect, translate_old_tombstones};
 pub(crate) use config::TakedownsConfig;
 pub(crate) use fact::{Decision, Fact};
 pub(crate) use gate::Gate;

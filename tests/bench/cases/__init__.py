@@ -16,6 +16,7 @@ from .mirroring import mirroring
 from .outgrown import outgrown
 from .scanning import scanning
 from .second_pass import second_pass
+from .takedowns import takedowns
 from .throughput import throughput
 from .verifying import verifying
 
@@ -28,6 +29,7 @@ CASES: dict[str, Callable[[Lab], Iterable[Row]]] = {
     "verifying": verifying,
     "scanning": scanning,
     "loss-check": loss_check,
+    "takedowns": takedowns,
     "distance": distance,
     "contention": contention,
     "following": following,

@@ -10,7 +10,7 @@ use replay_storage::Reader;
 use super::setup::Setup;
 use crate::jobs::JobContext;
 use crate::jobs::runner::until_stopped;
-use crate::takedowns::{Fact, Finding, State, Subject, inspect};
+use crate::takedowns::{Fact, Finding, State, Subject, inspect, translate_old_tombstones};
 
 pub(crate) struct Options {
     /// Also what is decided, absent or written again.
@@ -59,6 +59,15 @@ async fn list(setup: &Setup, Options { all, removal }: &Options) -> anyhow::Resu
     }
     if let Some(name) = removal.as_ref().filter(|_| !groups.contains_key(removal)) {
         return Err(Usage(format!("no removal in the register has the identifier \"{}\"", printable(name))).into());
+    }
+
+    // That may add SWHIDs to any page. The old tombstones lie just before those.
+    let mut after = Some(Subject::Removals);
+    while let Some(reader) = reader
+        && after.as_ref().is_some_and(|last| last.swhid().is_none())
+        && let Some(page) = register.page(&mut after).await?
+    {
+        translate_old_tombstones(register, reader, &page).await?;
     }
 
     let (mut undecided, mut removed_but_stored, mut after) = (0, 0, None);
