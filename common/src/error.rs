@@ -1,6 +1,7 @@
 //! Failures of a whole call, classified by what the caller should do about them.
 
 use std::fmt;
+use std::time::Duration;
 
 /// What a failure says about trying again. Each backend classifies its errors in one function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,12 +23,13 @@ pub struct Error {
     causes: Vec<String>,
     remedy: Option<String>,
     is_blameless: bool,
+    retry_after: Option<Duration>,
 }
 
 impl Error {
     /// A failure with one cause.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, causes: vec![message.into()], remedy: None, is_blameless: false }
+        Self { kind, causes: vec![message.into()], remedy: None, is_blameless: false, retry_after: None }
     }
 
     /// A set-up error, with what the operator should do next.
@@ -44,7 +46,7 @@ impl Error {
                 causes.push(text);
             }
         }
-        Self { kind, causes, remedy: None, is_blameless: false }
+        Self { kind, causes, remedy: None, is_blameless: false, retry_after: None }
     }
 
     /// Says what was being done, or with which server.
@@ -65,6 +67,17 @@ impl Error {
     #[must_use]
     pub fn blameless(self) -> Self {
         Self { is_blameless: true, ..self }
+    }
+
+    /// Says how long the server has asked to be left alone. Only object storages are given that time.
+    #[must_use]
+    pub fn with_retry_after(self, pause: Duration) -> Self {
+        Self { retry_after: Some(pause), ..self }
+    }
+
+    /// What [`Self::with_retry_after`] has said.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.retry_after
     }
 
     /// The same causes, to be waited out.

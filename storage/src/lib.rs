@@ -3,6 +3,7 @@
 //! - A **backend** is a [`Storage`], and a [`BackendFactory`] that reads its keys from the config and opens it.
 //!   It may also offer a [`Reader`], which gives its objects back, and a [`Remover`], which deletes some.
 //! - A **layer** stands in front of another storage. It is a [`Layer`], and a [`LayerFactory`].
+//! - An **object storage** holds the bytes of files: see [`objstorage`].
 //! - A [`Registry`] gives each factory the name that a config uses for it as `cls`.
 //! - A [`Pipeline`] is a config's `storage` section, as read with a registry.
 //! - [`Retrying`] is always outermost. It does all the waiting, so a backend only classifies its [`Error`]s.
@@ -51,12 +52,14 @@ mod batch;
 #[cfg(any(test, feature = "behaviour"))]
 pub mod behaviour;
 mod check;
+mod class;
 mod factory;
 #[doc(hidden)]
 pub mod fill;
 mod implied;
 mod layer;
 mod layers;
+pub mod objstorage;
 mod pipeline;
 mod reader;
 mod registry;
@@ -68,10 +71,11 @@ pub use async_trait::async_trait;
 pub use backends::{Memory, Noop};
 pub use batch::CheckedBatch;
 pub use check::{Check, WRITABLE, check_file};
+pub use class::read_class;
 pub use factory::{BackendFactory, LayerFactory, Tenacity};
 pub use implied::implied_by;
 pub use layer::Layer;
-pub use pipeline::{Pipeline, read_class};
+pub use pipeline::Pipeline;
 pub use reader::{Ability, BrokenRow, Page, Range, Reader, Stored};
 pub use registry::Registry;
 pub use remover::{Holdings, Remover, Target};

@@ -7,6 +7,7 @@ use replay_common::Error;
 use replay_common::settings::{ConfigError, Section, Setting};
 
 use crate::check::Check;
+use crate::class::read_class;
 use crate::factory::{BackendFactory, LayerFactory, Tenacity};
 use crate::fill::FillTarget;
 use crate::reader::Reader;
@@ -208,17 +209,6 @@ impl Steps {
         }
         Ok(())
     }
-}
-
-/// Takes the `cls` of a step. In the legacy form its other keys stand under `args`, and those then replace `keys`.
-pub fn read_class(keys: &mut Section) -> Result<Setting, ConfigError> {
-    let cls = keys.required("cls")?;
-    if keys.has("args") {
-        let args = keys.section("args")?;
-        keys.only_warn_of_unknown_keys();
-        std::mem::replace(keys, args).finish()?;
-    }
-    Ok(cls)
 }
 
 #[cfg(test)]

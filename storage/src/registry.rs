@@ -8,6 +8,7 @@ use replay_common::settings::{ConfigError, Section, Setting};
 use crate::backends::{Memory, Noop};
 use crate::factory::{BackendFactory, LayerFactory};
 use crate::layers::{buffer, filter, inert, record_references, tenacious, validate};
+use crate::objstorage::{self, ObjStorageFactory, ObjStorages};
 
 type ReadBackend = fn(&mut Section) -> Result<Box<dyn BackendFactory>, ConfigError>;
 type ReadLayer = fn(&mut Section) -> Result<Box<dyn LayerFactory>, ConfigError>;
@@ -18,6 +19,7 @@ pub struct Registry {
     /// By the name in a config, with the name that it is shown under.
     classes: Vec<(&'static str, (&'static str, Class))>,
     backend_keys: Vec<(&'static str, ReadLayer)>,
+    objstorages: Vec<(&'static str, objstorage::Class)>,
     crates: BTreeSet<&'static str>,
 }
 
@@ -36,7 +38,9 @@ pub(crate) enum Class {
 impl Registry {
     /// With the layers and backends that need no server. `replay::registry` adds the others.
     pub fn new() -> Self {
-        Self { classes: Vec::new(), backend_keys: Vec::new(), crates: BTreeSet::new() }
+        let objstorages =
+            vec![("multiplexer", objstorage::Class::Multiplexer), ("read-only", objstorage::Class::ReadOnly)];
+        Self { classes: Vec::new(), backend_keys: Vec::new(), objstorages, crates: BTreeSet::new() }
             .with("pipeline", "pipeline", Class::Pipeline)
             .with_layer::<tenacious::Config>("tenacious")
             .with_layer::<buffer::Config>("buffer")
@@ -68,6 +72,25 @@ impl Registry {
         self.backend_keys.retain(|(earlier, _)| *earlier != key);
         self.backend_keys.push((key, read_layer::<F>));
         self.with_crate_of::<F>()
+    }
+
+    /// Adds an object storage, which `objstorage` or `objstorage_dst` names as `cls`.
+    #[must_use]
+    pub fn with_objstorage<F: ObjStorageFactory>(self, cls: &'static str) -> Self {
+        self.with_crate_of::<F>()
+            .with_objstorage_class(cls, objstorage::Class::Own(|keys| Ok(Box::new(F::read(keys)?))))
+    }
+
+    /// Makes a config that names this object storage fail with the advice to turn on a Cargo feature.
+    #[must_use]
+    pub fn with_objstorage_left_out(self, cls: &'static str, feature: &'static str) -> Self {
+        self.with_objstorage_class(cls, objstorage::Class::LeftOut(feature))
+    }
+
+    /// Reads `objstorage` or `objstorage_dst`. It is internal.
+    #[doc(hidden)]
+    pub fn read_objstorages(&self, section: Setting) -> Result<ObjStorages, ConfigError> {
+        ObjStorages::read(section, &self.objstorages)
     }
 
     /// Adds another name for `cls`, if that is registered.
@@ -107,6 +130,12 @@ impl Registry {
     fn with(mut self, name: &'static str, shown: &'static str, class: Class) -> Self {
         self.classes.retain(|(earlier, _)| *earlier != name);
         self.classes.push((name, (shown, class)));
+        self
+    }
+
+    fn with_objstorage_class(mut self, cls: &'static str, class: objstorage::Class) -> Self {
+        self.objstorages.retain(|(earlier, _)| *earlier != cls);
+        self.objstorages.push((cls, class));
         self
     }
 
