@@ -11,10 +11,13 @@ mod cql_errors;
 mod first_release;
 #[cfg(any(feature = "postgresql", feature = "remote", feature = "sqlite"))]
 mod hashed_names;
+#[cfg(feature = "remote")]
+mod http;
 #[cfg(feature = "journal_writer")]
 mod journal_writer;
 #[cfg(feature = "kafka")]
 pub mod kafka;
+mod objstorage;
 #[cfg(feature = "postgresql")]
 mod postgresql;
 mod registry;

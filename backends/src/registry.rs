@@ -2,7 +2,9 @@
 
 use replay_storage::Registry;
 
-/// Every backend and layer of `replay-storage`, and those of this crate whose features are on.
+use crate::objstorage;
+
+/// Every backend, layer and object storage of `replay-storage`, and those of this crate whose features are on.
 pub fn registry() -> Registry {
     let features = ["blocking", "postgresql", "cassandra", "remote", "sqlite"];
     let registry = features.into_iter().fold(Registry::new(), Registry::with_feature_left_out);
@@ -19,5 +21,17 @@ pub fn registry() -> Registry {
     let registry = registry.with_backend::<crate::remote::Config>("remote");
     #[cfg(feature = "sqlite")]
     let registry = registry.with_backend::<crate::sqlite::Config>("sqlite");
+    with_objstorages(registry)
+}
+
+fn with_objstorages(registry: Registry) -> Registry {
+    let registry = registry
+        .with_objstorage::<objstorage::pathslicing::Config>("pathslicing")
+        .with_objstorage_left_out("http", "remote")
+        .with_objstorage_left_out("remote", "remote");
+    #[cfg(feature = "remote")]
+    let registry = registry
+        .with_objstorage::<objstorage::http::Config>("http")
+        .with_objstorage::<objstorage::remote::Config>("remote");
     registry
 }

@@ -1,16 +1,15 @@
 //! What a failed call means.
 
 use replay_common::text::printable;
-use replay_common::tls::HandshakeFailure;
 use replay_common::{Error, ErrorKind};
 use replay_model::{Content, Object, Value};
 use replay_storage::Reason;
 use reqwest::StatusCode;
 
 use super::wire::{self, Fields};
+use crate::http::FIX_THE_URL;
 
 const FIX_THE_SERVER: &str = "Read the RPC server's log, and mend its config, its schema or its rights.";
-const FIX_THE_URL: &str = "Check that `url` is the storage's RPC server, with the right scheme, port and path.";
 /// What a server on Cassandra raises when one node stalls. Objects on the other nodes go on succeeding.
 const REPLICAS_DID_NOT_ANSWER: &[&str] =
     &["ReadTimeout", "WriteTimeout", "OperationTimedOut", "ConnectionShutdown", "ConnectionException"];
@@ -80,26 +79,6 @@ impl From<Failure> for Error {
 
 fn has_hashes(content: &Content, listed: &Value) -> bool {
     wire::hashes(content).into_iter().all(|(name, hash)| listed.field(name).text() == Some(&hex::encode(hash)))
-}
-
-/// No whole reply came.
-pub(super) fn in_transport(error: reqwest::Error) -> Failure {
-    let (unsent, misdirected) = (error.is_connect(), error.is_redirect() || error.is_builder());
-    let error = error.without_url();
-    let text = Error::from_source(ErrorKind::Suspect, &error).to_string();
-    let remedy = match HandshakeFailure::in_error(&text) {
-        Some(HandshakeFailure::ServerUntrusted) => {
-            "Set `session_kwargs.verify` to the PEM file of the authority that signed the server's certificate, \
-             and use a host name that the certificate lists."
-        }
-        Some(HandshakeFailure::ClientRejected) => "Set `session_kwargs.cert` to a certificate that the server accepts.",
-        Some(HandshakeFailure::NotTls) => FIX_THE_URL,
-        None if misdirected => FIX_THE_URL,
-        None if text.contains("proxy authentication required") => "put the proxy's user and password in its URL",
-        None if unsent => return Error::from_source(ErrorKind::Outage, &error).into(),
-        None => return Error::from_source(ErrorKind::Suspect, &error).into(),
-    };
-    Error::setup(text, remedy).into()
 }
 
 /// The server fails a whole reply for one masked object in it.

@@ -1,19 +1,17 @@
 //! The archive's RPC server: msgpack over HTTP, in front of PostgreSQL or Cassandra.
 
 mod client;
-mod config;
 mod errors;
 mod lookup;
 mod names;
 mod read;
-mod wire;
+pub(crate) mod wire;
 mod write;
 
 use std::sync::{Arc, Once};
 
 use async_trait::async_trait;
 use client::Client;
-pub(crate) use config::Config;
 use replay_common::Error;
 use replay_common::settings::{ConfigError, Section, Setting};
 use replay_model::{Reference, Value};
@@ -21,6 +19,7 @@ use replay_storage::{Access, BackendFactory, Entry, Reader, Refusal, Storage};
 use tokio::sync::Mutex;
 
 use crate::hashed_names::HashedNames;
+pub(crate) use crate::http::Config;
 
 /// About 3 MB of request.
 const REFERENCES_PER_CALL: usize = 20_000;

@@ -76,13 +76,13 @@ fn list_of_envelopes<T>(argument: &str, tag: &str, items: &[T], mut write: impl 
     body
 }
 
-pub(super) fn arguments<'a>(named: impl IntoIterator<Item = (&'a str, Value)>) -> Vec<u8> {
+pub(crate) fn arguments<'a>(named: impl IntoIterator<Item = (&'a str, Value)>) -> Vec<u8> {
     let mut body = Vec::new();
     map(named).encode(&mut body);
     body
 }
 
-pub(super) fn map<'a>(named: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
+pub(crate) fn map<'a>(named: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
     Value::Map(named.into_iter().map(|(name, value)| (text(name), value)).collect())
 }
 
@@ -105,7 +105,7 @@ pub(super) fn hashes(content: &Content) -> [(&'static str, &Bytes); 4] {
 }
 
 /// Reads a reply. What is absent or of another type reads as nil, empty or `None`.
-pub(super) trait Fields {
+pub(crate) trait Fields {
     /// A field of a map, or of the map inside an envelope.
     fn field(&self, name: &str) -> &Value;
     fn items(&self) -> &[Value];

@@ -59,6 +59,11 @@ impl FileId {
         Self::new(Hash::ALL.into_iter().zip([blake2s256, sha1, sha1_git, sha256].map(|digest| &digest[..])))
     }
 
+    /// One that no file has, to try an object storage with.
+    pub fn nobodys() -> Self {
+        Self(Hash::ALL.map(|hash| Some(vec![0; hash.length()].into())))
+    }
+
     /// Reads its text.
     pub fn parse(text: &str) -> Option<Self> {
         let part = |part: &str| {

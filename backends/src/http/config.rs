@@ -1,4 +1,4 @@
-//! The keys of `cls: remote`.
+//! The keys of `cls: remote`, which the object storage `http` takes too.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -38,7 +38,7 @@ pub(crate) struct Config {
 }
 
 impl Config {
-    pub(super) fn from_keys(keys: &mut Section) -> Result<Self, ConfigError> {
+    pub(crate) fn from_keys(keys: &mut Section) -> Result<Self, ConfigError> {
         let (url, login_in_url) = keys.required::<Setting>("url")?.parse(
             "a URL such as http://host:5002/, with any `@`, `/`, `?` or `#` of a password percent-encoded",
             split_url,
@@ -57,6 +57,11 @@ impl Config {
         };
         session.finish()?;
         Ok(config)
+    }
+
+    /// For a caller that limits its own requests, and would otherwise connect anew for each one above the pool's size.
+    pub(crate) fn keeping_all_connections(self) -> Self {
+        Self { idle_connections: usize::MAX, ..self }
     }
 }
 

@@ -1,0 +1,9 @@
+//! The object storages, which hold the bytes of files.
+
+#[cfg(feature = "remote")]
+pub(crate) mod http;
+pub(crate) mod pathslicing;
+#[cfg(feature = "remote")]
+pub(crate) mod remote;
+#[cfg(feature = "remote")]
+mod replies;
