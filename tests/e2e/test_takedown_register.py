@@ -19,6 +19,7 @@ from harness.journal import Journal
 from harness.messages import Message
 from harness.ports import free_port
 from harness.process import clean_environment
+from harness.relay import Relay
 from harness.takedowns import NOTIFICATIONS, Mirror, notification, owner, swhids
 
 FIRST, SECOND, THIRD = REVISIONS[:3]
@@ -222,6 +223,46 @@ def test_workers_wait_for_a_lost_register_until_it_is_imported(lost, mirror, jou
     assert "1 held back" in worker.stdout and before.items() <= mirror.listed("--all").items()
     assert mirror.counts() == (1, 0)
     mirror.takedowns("export", "register.jsonl")
+
+
+def test_an_export_is_not_replaced_by_one_of_an_older_snapshot(mirror, journal, redis):
+    journal.publish([FIRST])
+    mirror.run()
+    snapshot = redis.client().dump("replay:takedowns:facts")
+    mirror.remove(owner(FIRST))
+    mirror.takedowns("export", "register.jsonl")
+    redis.client().restore("replay:takedowns:facts", 0, snapshot, replace=True)
+    assert "import that file first" in mirror.run("takedowns", "export", "register.jsonl", expect=1).stderr
+
+
+def test_a_half_open_connection_to_the_register_is_given_up(own, mirror, journal, redis):
+    stale = own(Relay(redis.port))
+    front = own(Relay(stale.port))
+    mirror.config["replayer"]["takedowns"]["port"] = front.port
+    journal.publish([FIRST])
+    worker, _ = following(mirror, "-o", "replayer.write_timeout=4")
+    worker.wait_until(lambda: journal.lag() == 0, "lag 0")
+    front.target_port = redis.port
+    stale.stall()
+    journal.publish([SECOND])
+    worker.wait_until(lambda: journal.lag() == 0, "lag 0", timeout=40)
+
+
+@pytest.mark.parametrize("command", [[], ["takedowns", "scan"]])
+def test_only_a_good_message_after_a_notification_writes_an_object_again(command, notified, journal, replay):
+    wrong = Message.from_fields("revision", SECOND.fields() | {"message": b"another"})
+    journal.publish([FIRST, SECOND])
+    replay.run(notified.in_new_group() | {"replayer": {}})
+    journal.publish([notification("a", swhids([FIRST, SECOND]))])
+    journal.publish([FIRST, wrong])
+    notified.run(*command)
+    assert states(notified) == {owner(FIRST): "written_again", owner(SECOND): "undecided"}
+
+
+def test_a_plan_makes_no_register(mirror, redis):
+    plan = mirror.run("takedowns", "remove", "case:9", "--record-only", expect=2)
+    assert "no register yet" in plan.stdout and "no removal has that identifier" in plan.stderr
+    assert redis.client().dbsize() == 0
 
 
 def test_with_must_exist_no_empty_register_is_made(mirror, journal, redis):

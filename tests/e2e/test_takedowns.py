@@ -130,6 +130,8 @@ def test_cassandra_keeps_no_row_of_what_is_removed(cassandra, replay, journal, r
     mirror = Mirror(replay, cassandra.config(), journal, redis)
     journal.publish([message for message in JOURNAL if owner(message)])
     mirror.run()
+    # As a crash in a write leaves it.
+    cassandra.query("DELETE FROM directory WHERE id = %s", of_type(MESSAGES, "directory")[0].fields()["id"])
     mirror.remove(*{owner(message) for message in JOURNAL} - {None})
     listing = "SELECT table_name FROM system_schema.tables WHERE keyspace_name = %s"
     tables = [row["table_name"] for row in cassandra.query(listing, cassandra.config()["keyspace"])]
@@ -249,7 +251,8 @@ def test_the_write_of_a_dead_worker_is_waited_for_only_until_its_deadline(
 def test_no_command_stores_a_removed_object(own, servers, mirror, replay, journal, job, tmp_path):
     journal.publish(JOURNAL)
     mirror.run()
-    mirror.takedowns("remove", *NAMES, "--record-only", "--yes")
+    recorded = mirror.takedowns("remove", *NAMES, "--record-only", "--save", "saved", "--yes")
+    assert recorded["saves_objects"] and sum(recorded["types"].values()) == len(GONE)
     assert mirror.counts() == (0, len(NAMES))
     assert {it["state"] for it in mirror.listed().values()} == {"removed"}
 
@@ -291,7 +294,7 @@ def test_failure_records_go_with_their_objects_and_come_back(mirror, journal, re
 
     assert mirror.remove(*names)["failure_records"] == 3
     assert [it.value for it in redis.records()] == [bystander.value]
-    replay.run(mirror.in_new_group())
+    assert "1 failed.\n3 held back" in replay.run(mirror.in_new_group()).stdout
     assert {it.value for it in redis.records()} == {bystander.value}
     mirror.takedowns("restore", "saved")
     assert all(record in redis.records() for record in before)

@@ -49,10 +49,9 @@ impl Decoded {
         self.failures.extract_if(.., |(_, failure)| failure.kind == Kind::Removed).count()
     }
 
-    /// Each object with its message, those that failed included.
+    /// Each object with its message, whether or not the storage took it.
     pub fn with_messages<'a>(&'a self, batch: &'a Batch) -> Vec<(&'a Message, &'a Entry)> {
-        let failed = self.failures.iter().filter_map(|(index, failure)| Some((index, failure.object.as_ref()?)));
-        self.indexes.iter().zip(&self.objects).chain(failed).map(|(index, it)| (&batch.messages[*index], it)).collect()
+        self.indexes.iter().map(|index| &batch.messages[*index]).zip(&self.objects).collect()
     }
 
     /// The objects that have not failed, each with the index of its message.
@@ -92,11 +91,18 @@ impl ReplayHandler {
         Self { takedowns, ..self }
     }
 
-    async fn note_tombstones(&self, batch: &Batch, decoded: &Decoded) -> Result<(), Error> {
+    /// Also tells the failures whose objects a person has removed, as these are not to be recorded.
+    async fn note_tombstones(&self, batch: &Batch, decoded: &mut Decoded) -> Result<(), Error> {
         for (message, withdrawn) in batch.messages.iter().filter_map(|it| Some((it, it.withdrawn()?))) {
             tracing::info!("the archive has withdrawn {withdrawn}, by the tombstone at {}", message.place());
         }
         let Some(takedowns) = &self.takedowns else { return Ok(()) };
+        let failed = Vec::from_iter(decoded.failures.iter().map(|(index, _)| &batch.messages[*index]));
+        for ((_, failure), is_removed) in decoded.failures.iter_mut().zip(takedowns.holds_back(&failed).await?) {
+            if is_removed {
+                failure.kind = Kind::Removed;
+            }
+        }
         takedowns.note(batch, &decoded.with_messages(batch)).await
     }
 
@@ -125,7 +131,7 @@ impl Handler for ReplayHandler {
             result.is_ok().then(|| started.elapsed()),
         );
         result?;
-        self.note_tombstones(batch, &decoded).await?;
+        self.note_tombstones(batch, &mut decoded).await?;
         self.samples.lock().add(decoded.good().map(|(index, object)| (&batch.messages[index], object)), Instant::now());
         decoded.failures.iter().for_each(|(index, _)| batch.messages[*index].note_as_failed());
 

@@ -3,10 +3,12 @@
 pub(crate) mod config;
 mod feed;
 pub mod kafka;
+pub(crate) mod owner;
 pub mod storage;
 mod storage_config;
 pub mod stream;
 mod windows;
+pub(crate) mod withdrawn;
 
 use std::fmt;
 use std::sync::Arc;
@@ -23,8 +25,7 @@ use replay_model::ObjectType;
 use storage::PartLog;
 pub use storage_config::{Share, StorageConfig};
 pub use windows::Windows;
-
-use crate::takedowns::Withdrawn;
+use withdrawn::Withdrawn;
 
 /// A journal hands over about this much at a time, or one larger message.
 pub(crate) const CHUNK_BYTES: usize = 512 << 10;

@@ -3,18 +3,16 @@
 //! The register that keeps the decisions is elsewhere, behind [`Takedowns`] and [`Removals`].
 
 mod notifications;
-mod owner;
-mod withdrawn;
 
 use async_trait::async_trait;
 pub use notifications::{Notification, NotificationTopic};
-pub use owner::{owner, owner_of_message};
 use replay_common::Error;
 use replay_storage::{Entry, Reason, Refusal};
-pub use withdrawn::Withdrawn;
 
 use crate::batches::Batch;
 use crate::journal::Message;
+pub use crate::journal::owner::{owner, owner_of_message};
+pub use crate::journal::withdrawn::Withdrawn;
 
 /// Told apart by its text, as [`Reason`] is public and can gain no variant.
 const REMOVED: &str = "a takedown has removed it from this mirror";
@@ -26,6 +24,9 @@ pub trait Takedowns: Send + Sync {
 
     /// Notes the batch's tombstones durably, and those of its `objects` that the register knows. It waits out outages.
     async fn note(&self, batch: &Batch, objects: &[(&Message, &Entry)]) -> Result<(), Error>;
+
+    /// Whether a person has removed the object of each message, even if it makes none. It waits too.
+    async fn holds_back(&self, messages: &[&Message]) -> Result<Vec<bool>, Error>;
 }
 
 #[async_trait]

@@ -9,9 +9,9 @@ use replay_common::text::printable;
 use replay_kafka::{Cluster, Group, Partition, Record, Scanner, Spans};
 use replay_model::{Swhid, Value};
 
-use super::owner::{field, text};
 use crate::journal::KafkaConfig;
 use crate::journal::kafka::consumer_properties;
+use crate::journal::owner::{field, text};
 
 /// One call gives about this much, or one larger message.
 const BYTES_AT_ONCE: usize = 4 << 20;

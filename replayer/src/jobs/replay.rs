@@ -98,6 +98,7 @@ pub(crate) async fn run(
         let counted = gate.as_ref().filter(|_| storage_config.is_durable());
         let upkeep =
             counted.map(|it| Upkeep::new(&it.register, &storage_config, &journal_config, &replayer)).transpose()?;
+        OptionFuture::from(upkeep.as_ref().map(Upkeep::read_notifications)).await;
         // Only now: a worker that cannot write must not take partitions from those that can.
         let reports = Reports { tally: tally.clone(), statsd: statsd.clone(), problems: problems.clone() };
         let journal =

@@ -44,10 +44,19 @@ impl Redis {
         self.send(|mut connection| async move { command.query_async(&mut connection).await }).await
     }
 
-    /// The same for several commands, in one round trip.
-    pub(crate) async fn query_all<T: FromRedisValue>(&self, commands: &Pipeline) -> Result<T, Error> {
+    /// The same for several commands, in one round trip that may take up to `deadline`.
+    pub(crate) async fn query_all<T: FromRedisValue>(
+        &self,
+        commands: &Pipeline,
+        deadline: Duration,
+    ) -> Result<T, Error> {
         let send = |mut connection| async move { commands.query_async(&mut connection).await.map_err(first_fault) };
-        self.send(send).await
+        if let Ok(answer) = timeout(deadline, self.send(send)).await {
+            return answer;
+        }
+        // It may be half open. While the lock is taken, somebody is connecting anew.
+        self.connection.try_lock().map(|mut connection| connection.take()).ok();
+        Err(Error::new(ErrorKind::Outage, format!("Redis at {} does not answer", self.config)))
     }
 
     async fn send<T, F>(&self, request: impl FnOnce(MultiplexedConnection) -> F) -> Result<T, Error>

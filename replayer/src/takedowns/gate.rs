@@ -134,11 +134,26 @@ impl Gate {
         Ok(histories.iter().map(|it| it.as_ref().is_some_and(|history| history.state() == State::Removed)).collect())
     }
 
-    /// Of objects with these owners. The write must be given up within `write_timeout`.
+    /// Of objects with these owners. The write must be given up within `write_timeout`, or be [renewed](Self::renewing).
     pub(crate) async fn begin(&self, owners: &[Option<Swhid>]) -> Result<Write, Error> {
-        let (announcement, commands) = Announcement::new(self.write_timeout);
-        self.catch_up(commands).await?;
+        let announcement = Announcement::new();
+        self.catch_up(announcement.lasting(self.write_timeout)).await?;
         Ok(Write { announcement, histories: self.histories(owners).await? })
+    }
+
+    /// Keeps removals waiting for as long as `work` takes.
+    pub(crate) async fn renewing<T>(&self, write: &Write, work: impl Future<Output = T>) -> T {
+        let renew = async {
+            loop {
+                tokio::time::sleep(self.write_timeout / 4).await;
+                // While Redis is away, no removal gets on either.
+                self.register.ask::<()>(&write.announcement.lasting(self.write_timeout)).await.ok();
+            }
+        };
+        tokio::select! {
+            outcome = work => outcome,
+            never = renew => never,
+        }
     }
 
     /// `objects` are those of the write, unless it stored none.

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use replay_common::Error;
 use replay_engine::batches::Batch;
 use replay_engine::journal::{Log, Message};
-use replay_engine::takedowns::{Takedowns, Withdrawn};
+use replay_engine::takedowns::{Takedowns, Withdrawn, owner_of_message};
 use replay_storage::Entry;
 
 use super::fact::{Fact, Place};
@@ -44,5 +44,10 @@ impl Takedowns for Gate {
             facts.extend(self.known_names(object).filter_map(written));
         }
         self.outages.retry(SERVER, || self.register.add(&facts)).await
+    }
+
+    async fn holds_back(&self, messages: &[&Message]) -> Result<Vec<bool>, Error> {
+        let owners = Vec::from_iter(messages.iter().map(|it| owner_of_message(it.object_type, it.value.as_ref()?)));
+        if owners.is_empty() { Ok(Vec::new()) } else { self.outages.retry(SERVER, || self.removed(&owners)).await }
     }
 }

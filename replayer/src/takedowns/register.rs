@@ -80,9 +80,7 @@ impl Register {
     }
 
     pub(super) async fn ask<T: FromRedisValue>(&self, commands: &Pipeline) -> Result<T, Error> {
-        let late = |_| Error::new(ErrorKind::Outage, format!("Redis at {} does not answer", self.config.redis));
-        let answer = tokio::time::timeout(self.deadline, self.redis.query_all(commands)).await;
-        answer.map_err(late).flatten().map_err(|error| error.context(SERVER))
+        self.redis.query_all(commands, self.deadline).await.map_err(|error| error.context(SERVER))
     }
 
     pub(super) fn lost(&self, how: &str) -> Error {

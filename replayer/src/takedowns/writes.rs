@@ -26,12 +26,20 @@ fn index() -> String {
 }
 
 impl Announcement {
-    /// With the commands that make it, for a write that is given up after `deadline`.
-    pub(super) fn new(deadline: Duration) -> (Self, Pipeline) {
-        let (key, mut commands) = (format!("{PREFIX}:write:{}", mark()), redis::pipe());
-        let writer = format!("process {} on {}", std::process::id(), whoami::hostname().unwrap_or_default());
-        commands.pset_ex(&key, writer, millis(deadline.saturating_add(GRACE))).ignore().sadd(index(), &key).ignore();
-        (Self(key), commands)
+    pub(super) fn new() -> Self {
+        Self(format!("{PREFIX}:write:{}", mark()))
+    }
+
+    /// The commands that make or renew it, for a write that is given up after `deadline`.
+    pub(super) fn lasting(&self, deadline: Duration) -> Pipeline {
+        let (writer, mut commands) =
+            (format!("process {} on {}", std::process::id(), whoami::hostname().unwrap_or_default()), redis::pipe());
+        commands
+            .pset_ex(&self.0, writer, millis(deadline.saturating_add(GRACE)))
+            .ignore()
+            .sadd(index(), &self.0)
+            .ignore();
+        commands
     }
 
     pub(super) fn withdrawal(&self) -> Pipeline {

@@ -70,6 +70,14 @@ pub(super) async fn delete(cluster: &Cluster, targets: &[Target]) -> Result<(), 
 async fn delete_one(cluster: &Cluster, target: &Target) -> Result<(), Error> {
     for (object_type, mut rows) in rows_of(cluster, target).await?.into_iter().rev() {
         let table = table_of(object_type);
+        // Also where nothing is found: a crash may have left parts, and a replica outside the quorum may have the row.
+        match (&target.url, table.key_len()) {
+            (_, 1) => rows = vec![Row::new(table).with(target.swhid.id)],
+            (Some(url), _) if (table == &VISIT || table == &STATUS) && !url.is_empty() => {
+                rows = vec![Row::new(table).with(url)]
+            }
+            _ => {}
+        }
         let columns = if table == &VISIT || table == &STATUS { table.partition_key.len() } else { table.key_len() };
         rows.dedup_by(|one, other| one.split_at(columns).0 == other.split_at(columns).0);
         for row in rows {

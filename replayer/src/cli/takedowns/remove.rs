@@ -34,7 +34,7 @@ pub(super) struct Options {
     record_only: bool,
 
     /// Also delete the rows that are too damaged to be saved
-    #[arg(long, conflicts_with = "record_only")]
+    #[arg(long)]
     discard_unreadable: bool,
 }
 
@@ -58,11 +58,16 @@ pub(super) async fn run(context: &JobContext, options: Options, json: bool) -> a
     }
     outcome?;
     let done = if record_only { "They are held back from now on, and may now be deleted." } else { "Removed." };
-    let undo = save.map(|path| format!(" `replay takedowns restore {}` undoes this.", path.display()));
+    let undoes =
+        if removal.plan.saves_objects { "undoes this" } else { "ends that, but the file holds none of the objects" };
+    let undo = save.map(|path| format!(" `replay takedowns restore {}` {undoes}.", path.display()));
     Ok(say(&format!("\n{done}{}\n", undo.unwrap_or_default()))?)
 }
 
-fn lines(Plan { objects, types, unreadable, failure_records, left_out, stays }: &Plan, record_only: bool) -> String {
+fn lines(
+    Plan { objects, types, unreadable, failure_records, left_out, stays, is_register_new, .. }: &Plan,
+    record_only: bool,
+) -> String {
     let mut lines = vec![format!(
         "To {}: {}",
         if record_only { "hold back" } else { "remove" },
@@ -76,8 +81,13 @@ fn lines(Plan { objects, types, unreadable, failure_records, left_out, stays }: 
         lines.push(format!("  and {} more, which --json lists", count((objects.len() - MOST_SHOWN) as u64)));
     }
     lines.extend(left_out_lines(left_out));
+    if *is_register_new {
+        lines.push(
+            "This Redis has no register yet. Only workers whose config names it will hold the objects back.".into(),
+        );
+    }
     let records = (*failure_records > 0).then_some((&"failure record", failure_records));
-    let mut table = text::table(&["to delete", "count"]);
+    let mut table = text::table(&[if record_only { "to save" } else { "to delete" }, "count"]);
     table.add_rows(types.iter().chain(records).map(|(name, number)| [(*name).to_owned(), count(*number)]));
     lines.extend((!table.is_empty()).then(|| format!("\n{}", table.trim_fmt())));
     lines.extend(unreadable.iter().map(|problem| format!("A damaged row cannot be saved: {}", terminal_safe(problem))));

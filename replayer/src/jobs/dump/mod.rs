@@ -15,7 +15,7 @@ use replay_engine::failures::Kind;
 use replay_engine::handler::{Decoder, KnownMismatches};
 use replay_engine::journal::kafka::{JournalScan, Reading, TopicSelector, WhenOffline};
 use replay_engine::journal::{JournalSource, stream};
-use replay_engine::takedowns::owner_of_message;
+use replay_engine::takedowns::Takedowns;
 use replay_kafka::LARGEST_MESSAGE;
 use replay_model::stream::write_item_head;
 use tokio::time::Instant;
@@ -23,7 +23,7 @@ use tokio::time::Instant;
 use super::blocking;
 use super::runner::{Runner, until_stopped};
 use crate::jobs::JobContext;
-use crate::takedowns::{Gate, SERVER};
+use crate::takedowns::Gate;
 
 const WORDS: Vocabulary = Vocabulary { done: "dumped", skipped: "withdrawn", ..Vocabulary::REPLAY };
 
@@ -97,9 +97,7 @@ impl Dumper {
     /// Whether a person has removed the object of each message. Empty without a register.
     async fn removed(&self, batch: &Batch) -> Result<Vec<bool>, Error> {
         let Some(gate) = &self.gate else { return Ok(Vec::new()) };
-        let owners =
-            Vec::from_iter(batch.messages.iter().map(|it| owner_of_message(it.object_type, it.value.as_ref()?)));
-        self.tally.outages.retry(SERVER, || gate.removed(&owners)).await
+        gate.holds_back(&Vec::from_iter(&batch.messages)).await
     }
 }
 

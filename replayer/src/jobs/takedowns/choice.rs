@@ -92,6 +92,18 @@ impl Wanted {
         if let Some(unknown) = histories.iter().find(|it| it.subject.swhid().is_none() && it.facts.is_empty()) {
             return Err(Usage(format!("the register has no {}", printable(&unknown.subject.to_string()))).into());
         }
+        for (history, url) in histories
+            .iter()
+            .filter(|it| it.facts.is_empty())
+            .filter_map(|it| Some((it, urls.get(&it.subject)?.as_ref()?)))
+        {
+            if !url.contains("://") {
+                tracing::warn!(
+                    "taking \"{url}\" for the URL of {}, as no removal has that identifier",
+                    history.subject
+                );
+            }
+        }
         let (mut left_out, mut after) = (BTreeMap::new(), None);
         while !removals.is_empty()
             && let Some(page) = register.page(&mut after).await?

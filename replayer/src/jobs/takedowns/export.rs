@@ -1,8 +1,7 @@
 //! `takedowns export` and `import`: the register as a file of JSON lines.
 //!
-//! The first line has the version and the register's ids, each later one a fact, and the last their number.
+//! The first line has the version, each later one a fact, and the last their number.
 
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::Path;
@@ -12,15 +11,13 @@ use serde::{Deserialize, Serialize};
 
 use super::setup::Setup;
 use crate::jobs::JobContext;
-use crate::takedowns::{Condition, Fact, Subject, VERSION};
+use crate::takedowns::{Condition, Fact, Register, Subject, VERSION};
 
 const FACTS_AT_ONCE: usize = 1000;
 
 #[derive(Serialize, Deserialize)]
 struct Head {
     replay_takedowns: u32,
-    #[serde(default)]
-    ids: BTreeSet<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,18 +34,13 @@ pub(crate) async fn export(context: &JobContext, path: &Path) -> anyhow::Result<
     if setup.register.condition().await? == Condition::Absent {
         setup.require_register().await?;
     }
-    let id = |fact| if let Fact::Created { id, .. } = fact { Some(id) } else { None };
-    let head = Head {
-        replay_takedowns: VERSION,
-        ids: setup.register.facts_of(Subject::Register).await?.into_iter().filter_map(id).collect(),
-    };
-    check_replaces_only_its_own(path, &head)?;
+    check_nothing_is_lost(&setup.register, path).await?;
     let failed = |error: io::Error| {
         Error::setup(format!("cannot write {}: {error}", path.display()), "Name a file on a disk with room.")
     };
     let file = AtomicFile::create_private(path).map_err(failed)?;
     let (mut out, mut after, mut facts) = (BufWriter::new(file.file()), None, 0);
-    write_line(&mut out, &head).map_err(failed)?;
+    write_line(&mut out, &Head { replay_takedowns: VERSION }).map_err(failed)?;
     while let Some(page) = setup.register.page(&mut after).await? {
         for history in page {
             for fact in history.facts {
@@ -68,16 +60,26 @@ fn write_line(out: &mut impl Write, line: &impl Serialize) -> io::Result<()> {
     writeln!(out)
 }
 
-/// Else a nightly export of a register that was lost and made anew would replace the only copy of the old one.
-fn check_replaces_only_its_own(path: &Path, head: &Head) -> Result<(), Error> {
-    let is_new = path.metadata().map_or(true, |it| it.is_file() && it.len() == 0);
-    if is_new || (path.is_file() && ExportFile::open(path).is_ok_and(|file| file.head.ids.is_subset(&head.ids))) {
+/// Else a nightly export of a register that was lost or set back would replace the only copy of a decision.
+async fn check_nothing_is_lost(register: &Register, path: &Path) -> Result<(), Error> {
+    if path.metadata().map_or(true, |it| it.is_file() && it.len() == 0) {
         return Ok(());
     }
-    Err(Error::setup(
-        format!("{} is no export of this register, and was left as it is", path.display()),
-        "If this register was made anew, import that file first. Else name another file.",
-    ))
+    let left_alone =
+        |why: &str, remedy: &str| Error::setup(format!("{} was left as it is: {why}", path.display()), remedy);
+    let mut file = ExportFile::open(path)
+        .map_err(|_| left_alone("it is no export of a takedown register", "Name another file."))?;
+    while let mut facts = file.next()?
+        && !facts.is_empty()
+    {
+        facts.retain(|(_, fact)| matches!(fact, Fact::Decided { .. } | Fact::Created { .. }));
+        let histories = register.histories(&Vec::from_iter(facts.iter().map(|(subject, _)| subject.clone()))).await?;
+        if histories.iter().zip(&facts).any(|(history, (_, fact))| !history.facts.contains(fact)) {
+            let remedy = "If this register was made anew or set back, import that file first. Else name another file.";
+            return Err(left_alone("it holds decisions that this register lacks, or is of another register", remedy));
+        }
+    }
+    Ok(())
 }
 
 /// Adds the file's facts to those that the register has. Gives their number.
@@ -112,7 +114,6 @@ struct ExportFile<'a> {
     path: &'a Path,
     lines: io::Lines<BufReader<File>>,
     number: u64,
-    head: Head,
     facts: u64,
     has_ended: bool,
 }
@@ -120,11 +121,10 @@ struct ExportFile<'a> {
 impl<'a> ExportFile<'a> {
     fn open(path: &'a Path) -> Result<Self, Error> {
         let lines = BufReader::new(File::open(path).map_err(|error| unreadable(path, &error))?).lines();
-        let head = Head { replay_takedowns: VERSION, ids: BTreeSet::new() };
-        let mut file = Self { path, lines, number: 0, head, facts: 0, has_ended: false };
+        let mut file = Self { path, lines, number: 0, facts: 0, has_ended: false };
         let first = file.line()?.and_then(|line| serde_json::from_str(&line).ok());
-        file.head = first.ok_or_else(|| file.problem("it is no export of a takedown register"))?;
-        match file.head.replay_takedowns {
+        let head: Head = first.ok_or_else(|| file.problem("it is no export of a takedown register"))?;
+        match head.replay_takedowns {
             VERSION => Ok(file),
             other => Err(file.problem(&format!("its version is {other}, and this replay knows only {VERSION}"))),
         }

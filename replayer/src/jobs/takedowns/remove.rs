@@ -52,6 +52,10 @@ pub(crate) struct Plan {
     pub failure_records: u64,
     pub left_out: BTreeMap<&'static str, u64>,
     pub stays: Vec<&'static str>,
+    /// No worker has used this Redis yet, so it may be the wrong one.
+    pub is_register_new: bool,
+    /// False with `--record-only` where the storage cannot give them.
+    pub saves_objects: bool,
 }
 
 #[derive(Serialize)]
@@ -76,14 +80,20 @@ impl Removal {
     /// Changes neither the storage nor any decision.
     pub(crate) async fn plan(context: &JobContext, options: Options) -> anyhow::Result<Self> {
         let setup = Setup::read(context)?;
-        let remover = if options.record_only { None } else { Some(remover_of(&setup)?) };
-        setup.register.create_if_absent().await?;
-        setup.read_new_notifications().await?;
+        let remover = match (options.record_only, &options.save) {
+            (false, _) => Some(remover_of(&setup)?),
+            (true, Some(_)) if setup.config.has("storage") => setup.config.storage()?.open_remover()?,
+            (true, _) => None,
+        };
+        let is_register_new = !setup.register.exists().await?;
+        if !is_register_new {
+            setup.read_new_notifications().await?;
+        }
         let Choice { objects, left_out } = options.wanted.choose(&setup, [State::Undecided, State::Removed]).await?;
         let targets = objects.iter().map(target_of).collect::<Result<_, _>>()?;
         let stays = remover.iter().flat_map(|remover| remover.leftovers()).chain(&LEFTOVERS).copied().collect();
         let records = setup.replayer.error_reporter.clone().map(Redis::new);
-        let plan = Plan { left_out, stays, ..Plan::default() };
+        let plan = Plan { left_out, stays, is_register_new, saves_objects: remover.is_some(), ..Plan::default() };
         let mut removal = Self { plan, setup, options, objects, targets, remover, records };
         removal.survey().await.and(Ok(removal))
     }
@@ -91,7 +101,9 @@ impl Removal {
     async fn survey(&mut self) -> anyhow::Result<()> {
         let mut stored = HashSet::new();
         if let Some(remover) = &self.remover {
-            self.patiently(|| remover.check_removing()).await?;
+            if !self.options.record_only {
+                self.patiently(|| remover.check_removing()).await?;
+            }
             for targets in self.targets.chunks(TARGETS_AT_ONCE) {
                 for object in self.patiently(|| remover.holdings(targets)).await?.objects {
                     match savable(object) {
@@ -119,6 +131,7 @@ impl Removal {
         let no_file = "nothing was deleted: give --save a file for the objects";
         anyhow::ensure!(options.save.is_some() || options.record_only, Usage(no_file.into()));
         self.check_all_can_be_saved(self.plan.unreadable.len())?;
+        register.create_if_absent().await?;
         if let Some(mut file) = self.open_file()? {
             self.targets.iter().try_for_each(|target| file.add(&Item::Name(target.swhid)))?;
             file.commit()?;
@@ -175,7 +188,7 @@ impl Removal {
     }
 
     async fn delete(&self) -> anyhow::Result<()> {
-        for (remover, targets) in self.portions() {
+        for (remover, targets) in self.portions().filter(|_| !self.options.record_only) {
             self.patiently(|| remover.delete(targets)).await?;
             if !self.patiently(|| remover.holdings(targets)).await?.objects.is_empty() {
                 let remedy =

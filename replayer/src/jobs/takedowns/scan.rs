@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use replay_common::{Tally, Usage, Vocabulary};
 use replay_engine::batches::{Batch, Halt, Handler};
-use replay_engine::handler::{Decoder, KnownMismatches};
+use replay_engine::handler::Decoder;
 use replay_engine::journal::JournalSource;
 use replay_engine::journal::kafka::{JournalScan, Reading, TopicSelector, WhenOffline};
 use replay_engine::takedowns::Takedowns;
@@ -26,19 +26,24 @@ pub(crate) async fn run(context: &JobContext, since: Option<DateTime<Utc>>) -> a
     let JournalSource::Kafka(kafka) = &journal.source else {
         return Err(Usage("only a `journal_client` with `cls: kafka` has tombstones".into()).into());
     };
+    let decoder = context.decoder(&journal, replayer)?;
     let runner = Runner::start(WORDS, &journal, replayer, 2).await?;
     let (tally, outages) = (runner.tally.clone(), runner.tally.outages.clone());
     until_stopped("the register may lack tombstones", async {
+        setup.register.create_if_absent().await?;
+        // First, so that a later message with one of their objects is noticed.
+        if let Some(notifications) = setup.notifications()? {
+            notifications.read(true).await?;
+        }
         let gate = Gate::open(&setup.register.config, replayer.deadlines.call, &outages).await?;
         let (wanted, kafka, memory_limit) =
             (TopicSelector::new(&journal, kafka, &replayer.copies), kafka.clone(), replayer.memory_limit);
         let scan =
             blocking(move || JournalScan::open(&kafka, &wanted, since, WhenOffline::Wait, memory_limit, outages))
                 .await?;
-        runner.run(scan.read(scan.spans.clone(), Reading::Everything), Arc::new(Scanner { gate, tally })).await?;
-        if let Some(notifications) = setup.notifications()? {
-            notifications.read(true).await?;
-        }
+        runner
+            .run(scan.read(scan.spans.clone(), Reading::Everything), Arc::new(Scanner { decoder, gate, tally }))
+            .await?;
         Ok(())
     })
     .await?;
@@ -46,6 +51,7 @@ pub(crate) async fn run(context: &JobContext, since: Option<DateTime<Utc>>) -> a
 }
 
 struct Scanner {
+    decoder: Decoder,
     gate: Arc<Gate>,
     tally: Arc<Tally>,
 }
@@ -57,8 +63,7 @@ impl Handler for Scanner {
     }
 
     async fn handle(&self, batch: &Batch) -> Result<(), Halt> {
-        let decoder = Decoder { check_ids: false, privileged: false, known_mismatches: KnownMismatches::default() };
-        let (decoded, started) = (decoder.batch(batch)?, Instant::now());
+        let (decoded, started) = (self.decoder.batch(batch)?, Instant::now());
         self.gate.note(batch, &decoded.with_messages(batch)).await?;
         let (row, tombstones) =
             (self.tally.row(batch.object_type.name()), batch.messages.iter().filter(|it| it.value.is_none()).count());

@@ -143,13 +143,19 @@ impl Upkeep {
     }
 
     async fn keep_reading_notifications(&self) -> Infallible {
-        let Some(notifications) = &self.notifications else { return std::future::pending().await };
         loop {
-            if self.census.register.take_turn("notifications", NOTIFICATIONS_INTERVAL).await == Ok(true) {
-                // A failure shows in the report.
-                notifications.read(false).await.ok();
-            }
             sleep(INTERVAL).await;
+            self.read_notifications().await;
+        }
+    }
+
+    /// Unless another worker just has. A worker does so before its first message too, so that it notices one with an
+    /// object that a notification lists. A failure shows in the report.
+    pub(crate) async fn read_notifications(&self) {
+        if let Some(notifications) = &self.notifications
+            && self.census.register.take_turn("notifications", NOTIFICATIONS_INTERVAL).await == Ok(true)
+        {
+            notifications.read(false).await.ok();
         }
     }
 }

@@ -241,7 +241,7 @@ impl Checker {
         let owners = Vec::from_iter(wanted.iter().map(|object| owner(object)));
         let write = self.tally.outages.retry(SERVER, || gate.begin(&owners)).await?;
         let allowed = (0..wanted.len()).filter(|index| !write.is_removed(*index)).map(|index| wanted[index].clone());
-        let mut causes = inspector.repair(&Vec::from_iter(allowed)).await?.into_iter();
+        let mut causes = gate.renewing(&write, inspector.repair(&Vec::from_iter(allowed))).await?.into_iter();
         self.tally.outages.retry(SERVER, || gate.end(&write, wanted)).await?;
         let cause =
             |index| if write.is_removed(index) { held_back(index).causes.pop() } else { causes.next().flatten() };

@@ -18,8 +18,8 @@ use replay_model::{ObjectType, Value};
 pub use tombstones::{MessagePosition, Tombstones};
 
 use super::{Subscription, TopicSelector, consumer_properties};
+use crate::journal::withdrawn::Withdrawn;
 use crate::journal::{Event, Feed, KafkaConfig, LeaseId, Message};
-use crate::takedowns::Withdrawn;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reading {

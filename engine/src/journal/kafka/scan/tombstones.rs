@@ -7,7 +7,7 @@ use chrono::DateTime;
 use replay_kafka::Partition;
 use replay_model::{Object, ObjectType, Value};
 
-use crate::takedowns::Withdrawn;
+use crate::journal::withdrawn::Withdrawn;
 
 pub struct MessagePosition<'a> {
     pub partition: &'a Partition,

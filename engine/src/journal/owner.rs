@@ -40,12 +40,12 @@ fn of_url(url: &str) -> Swhid {
     Swhid { kind: SwhidKind::Origin, id: Origin::id_of(url) }
 }
 
-pub(super) fn field<'a>(record: &'a Value, wanted: &str) -> Option<&'a Value> {
+pub(crate) fn field<'a>(record: &'a Value, wanted: &str) -> Option<&'a Value> {
     let Value::Map(fields) = record else { return None };
     fields.iter().find(|(name, _)| matches!(name, Value::Str(name) if name == wanted)).map(|(_, value)| value)
 }
 
-pub(super) fn text<'a>(record: &'a Value, name: &str) -> Option<&'a str> {
+pub(crate) fn text<'a>(record: &'a Value, name: &str) -> Option<&'a str> {
     if let Value::Str(text) = field(record, name)? { Some(text) } else { None }
 }
 

@@ -57,7 +57,7 @@ mod tests {
     use replay_storage::behaviour::objects::batch;
 
     use super::*;
-    use crate::takedowns::owner;
+    use crate::journal::owner::owner;
 
     #[test]
     fn the_key_of_each_object_names_it() {
