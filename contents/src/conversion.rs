@@ -265,7 +265,8 @@ mod tests {
             }
             let (output, flaw) = convert(&input, cut, (from, Compression::None), &plain);
             // A flipped bit may lie in a header's unused field.
-            prop_assert!(if flaw.is_some() { output.len() < plain.len() } else { kind == 0 && output == plain });
+            let is_sound = if flaw.is_some() { output.len() < plain.len() } else { kind == 0 && output == plain };
+            prop_assert!(is_sound);
         }
     }
 

@@ -45,6 +45,16 @@ pub enum Condition<T> {
     Good(T),
 }
 
+impl<T> Condition<T> {
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Condition<U> {
+        match self {
+            Self::Absent => Condition::Absent,
+            Self::Flawed(flaw) => Condition::Flawed(flaw),
+            Self::Good(it) => Condition::Good(change(it)),
+        }
+    }
+}
+
 /// A file that has begun to come. It keeps its request's slot.
 pub(crate) struct Reading {
     pub conversion: Conversion,
@@ -64,7 +74,8 @@ impl Store {
             let width = gauge!("replay_file_requests_allowed", "server" => label, "operation" => operation.name());
             Throttle::new(limits.requests, limits.outages.backoff(&server), width)
         });
-        let (inner, Member { is_read_only, allows_deleting, .. }) = (member.factory.open()?, *member);
+        let (inner, is_read_only, allows_deleting) =
+            (member.factory.open()?, member.is_read_only, member.allows_deleting);
         Ok(Self { inner, server, is_read_only, allows_deleting, throttles, limits: limits.clone(), observer })
     }
 
@@ -167,16 +178,9 @@ impl Store {
     /// The same, and it gives the whole file.
     pub async fn fetch(&self, id: &FileId) -> Result<Condition<Bytes>, Error> {
         let (slot, mut bytes) = (self.throttle(Operation::Read).enter().await, Vec::new());
-        Ok(
-            match self
-                .read_through(slot, (id, None), Compression::None, |chunk| bytes.extend_from_slice(&chunk))
-                .await?
-            {
-                Condition::Good(_) => Condition::Good(bytes.into()),
-                Condition::Flawed(flaw) => Condition::Flawed(flaw),
-                Condition::Absent => Condition::Absent,
-            },
-        )
+        let condition =
+            self.read_through(slot, (id, None), Compression::None, |chunk| bytes.extend_from_slice(&chunk)).await?;
+        Ok(condition.map(|_| bytes.into()))
     }
 
     /// Writes a file that is in memory, in the compression `from`. It is checked again only if it must be converted.

@@ -11,6 +11,9 @@ use replay_model::ObjectType;
 
 const STATUSES: [&str; 3] = ["idle", "waiting", "processing"];
 
+/// It fits one Ethernet frame.
+const LARGEST_DATAGRAM: usize = 1400;
+
 /// The default sends nothing.
 #[derive(Default)]
 pub struct Statsd {
@@ -18,10 +21,11 @@ pub struct Statsd {
     constant_tags: BTreeMap<String, String>,
     group: String,
     batches_in_flight: Mutex<usize>,
+    queued: Mutex<String>,
 }
 
 /// Keeps the status at `processing`.
-pub(crate) struct Processing<'a>(&'a Statsd);
+pub struct Processing<'a>(&'a Statsd);
 
 impl Statsd {
     /// Reads `STATSD_HOST`, `STATSD_PORT` and `STATSD_TAGS`.
@@ -44,7 +48,7 @@ impl Statsd {
         STATUSES.into_iter().for_each(|status| self.status(status, 0));
     }
 
-    pub(crate) fn processing(&self) -> Processing<'_> {
+    pub fn processing(&self) -> Processing<'_> {
         let mut in_flight = self.batches_in_flight.lock();
         *in_flight += 1;
         if *in_flight == 1 {
@@ -58,7 +62,7 @@ impl Statsd {
     pub fn wrote(&self, object_type: ObjectType, messages: usize, objects: usize, duration: Option<Duration>) {
         const DURATION: &str = "swh_graph_replayer_duration_seconds";
         let tag = ("object_type", object_type.name());
-        self.count_for_group("handle_message_total", messages);
+        self.handled(messages);
         match duration {
             _ if objects == 0 => {}
             Some(duration) => {
@@ -67,6 +71,23 @@ impl Statsd {
             }
             None => self.send(&format!("{DURATION}_error_count"), 1, "c", &[tag, ("error_type", "Setup")]),
         }
+    }
+
+    pub fn handled(&self, messages: usize) {
+        self.count_for_group("handle_message_total", messages);
+    }
+
+    /// Sends it with others, in one datagram: when that is full, or at [`Self::flush`].
+    pub fn queue(&self, name: &str, value: impl Display, kind: &str, tags: &[(&str, &str)]) {
+        let (line, mut queued) = (self.line(name, value, kind, tags), self.queued.lock());
+        if queued.len() + line.len() > LARGEST_DATAGRAM {
+            self.send_text(std::mem::take(&mut *queued).trim_end());
+        }
+        queued.extend([&line, "\n"]);
+    }
+
+    pub fn flush(&self) {
+        self.send_text(std::mem::take(&mut *self.queued.lock()).trim_end());
     }
 
     pub(crate) fn stopped_at_the_end(&self) {
@@ -86,12 +107,21 @@ impl Statsd {
     }
 
     fn send(&self, name: &str, value: impl Display, kind: &str, tags: &[(&str, &str)]) {
-        let Some((socket, address)) = &self.server else { return };
+        self.send_text(&self.line(name, value, kind, tags));
+    }
+
+    fn line(&self, name: &str, value: impl Display, kind: &str, tags: &[(&str, &str)]) -> String {
         let constant = self.constant_tags.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         let sorted: BTreeMap<&str, &str> = constant.chain(tags.iter().copied()).collect();
         let tags: Vec<String> = sorted.into_iter().map(|(name, value)| format!("{name}:{value}")).collect();
-        // A lost metric is not worth blocking or logging.
-        socket.send_to(format!("{name}:{value}|{kind}|#{}", tags.join(",")).as_bytes(), address).ok();
+        format!("{name}:{value}|{kind}{}{}", if tags.is_empty() { "" } else { "|#" }, tags.join(","))
+    }
+
+    fn send_text(&self, text: &str) {
+        if let Some((socket, address)) = self.server.as_ref().filter(|_| !text.is_empty()) {
+            // A lost metric is not worth blocking or logging.
+            socket.send_to(text.as_bytes(), address).ok();
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use super::{Batch, Halt, Handler};
 use crate::journal::Message;
 
 pub(super) struct InFlight {
-    handler: Arc<dyn Handler>,
+    pub handler: Arc<dyn Handler>,
     tasks: JoinSet<Result<(), Halt>>,
     in_flight: Vec<RunningBatch>,
 }

@@ -12,6 +12,7 @@ mod run;
 
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 pub use rate_limit::{Pacer, RateLimit, RateLimiter};
@@ -29,8 +30,14 @@ pub trait Handler: Send + Sync {
     /// Sees each batch just before it is handled, and before any batch that starts later. Must not block.
     fn foresee(&self, _batch: &Batch) {}
 
-    /// `Ok` promises that the offsets of all the messages may be committed.
+    /// `Ok` promises that the offsets of all the messages may be committed, but for those that are [put off](Self::put_off).
     async fn handle(&self, batch: &Batch) -> Result<(), Halt>;
+
+    /// Asked of each message of a batch that was handled. With a pause, it is handled again after that. Meanwhile it keeps
+    /// its offset uncommitted and its room in the budget, but holds up no other message.
+    fn put_off(&self, _message: &Message) -> Option<Duration> {
+        None
+    }
 }
 
 /// Messages of one type. Those of one partition are in offset order.

@@ -1,6 +1,6 @@
 //! Messages that wait to be handled, a queue per type, and which of them form the next batch. Pure.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::time::Duration;
 
 use replay_model::ObjectType;
@@ -27,6 +27,8 @@ pub(super) struct Queues {
     limits: BatchLimits,
     pub limiter: RateLimiter,
     arrivals: u64,
+    /// By when each is due, and its arrival.
+    put_off: BTreeMap<(Instant, u64), Message>,
 }
 
 #[derive(Default)]
@@ -83,11 +85,28 @@ fn is_ordered(object_type: ObjectType) -> bool {
 
 impl Queues {
     pub(super) fn new(limits: BatchLimits, limiter: RateLimiter) -> Self {
-        Self { queues: Default::default(), limits, limiter, arrivals: 0 }
+        Self { queues: Default::default(), limits, limiter, arrivals: 0, put_off: BTreeMap::new() }
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.queues.iter().all(|queue| queue.waiting.is_empty())
+        self.put_off.is_empty() && self.queues.iter().all(|queue| queue.waiting.is_empty())
+    }
+
+    pub(super) fn put_off(&mut self, message: Message, until: Instant) {
+        self.put_off.insert((until, self.arrivals), message);
+        self.arrivals += 1;
+    }
+
+    /// Queues the messages that were put off until now. Gives the time when the next is due.
+    pub(super) fn take_in_due(&mut self, now: Instant) -> Option<Instant> {
+        while let Some(first) = self.put_off.first_entry() {
+            if first.key().0 > now {
+                return Some(first.key().0);
+            }
+            let message = first.remove();
+            self.push(message, now);
+        }
+        None
     }
 
     pub(super) fn push(&mut self, message: Message, now: Instant) {
@@ -98,7 +117,7 @@ impl Queues {
     }
 
     pub(super) fn remove(&mut self, unwanted: impl Fn(&Message) -> bool) -> Vec<Message> {
-        let mut removed = Vec::new();
+        let mut removed = Vec::from_iter(self.put_off.extract_if(.., |_, it| unwanted(it)).map(|(_, it)| it));
         for queue in &mut self.queues {
             let (gone, kept): (VecDeque<_>, _) = queue.waiting.drain(..).partition(|it| unwanted(&it.message));
             queue.waiting = kept;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use replay_common::settings::{ConfigError, FromSetting, Node, Section, Setting};
+use replay_common::settings::{ByteSize, ConfigError, FromSetting, Node, Section, Setting};
 use replay_model::ObjectType;
 use tokio::time::Instant;
 
@@ -13,10 +13,12 @@ const SLICE_SECONDS: f64 = 0.25;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RateLimit {
     pub total: Option<f64>,
+    /// Of files, which the engine never sees.
+    pub bytes: Option<f64>,
     pub per_type: [Option<f64>; ObjectType::ALL.len()],
 }
 
-/// A number for all types together, or a map of types and `total` to numbers.
+/// A number for all types together, or a map of types and `total` to numbers, with `bytes` beside them.
 impl FromSetting for RateLimit {
     fn from_setting(setting: Setting) -> Result<Self, ConfigError> {
         let mut limit = Self::default();
@@ -26,6 +28,7 @@ impl FromSetting for RateLimit {
         }
         let mut keys: Section = setting.read()?;
         limit.total = keys.optional("total")?.map(rate).transpose()?;
+        limit.bytes = keys.optional("bytes")?.map(|ByteSize(bytes)| bytes.max(1) as f64);
         for object_type in ObjectType::ALL {
             limit.per_type[object_type as usize] = keys.optional(object_type.name())?.map(rate).transpose()?;
         }

@@ -126,6 +126,7 @@ impl<'a> Run<'a> {
                 }
             }
         }
+        let next_due = self.queues.take_in_due(now);
         let no_more_for_now = self.ended || self.intake.is_blocked() || self.intake.is_quota_met();
         if !no_more_for_now && !std::mem::replace(&mut self.reading, true) {
             self.journal.request(Request::Read);
@@ -145,7 +146,7 @@ impl<'a> Run<'a> {
             self.held_types.clone_from(&backlogged);
             self.journal.request(Request::Hold(backlogged));
         }
-        next_batch_at
+        next_batch_at.into_iter().chain(next_due).min()
     }
 
     fn ending(&self, now: Instant) -> Option<Ending> {
@@ -195,8 +196,14 @@ impl<'a> Run<'a> {
         match outcome {
             Outcome::Handled => {
                 for message in &batch.messages {
-                    self.ledger.finish(message.lease.id, message.offset);
-                    self.intake.handled(message);
+                    match self.in_flight.handler.put_off(message) {
+                        Some(_) if self.is_leaving(message.lease.id) => self.intake.dropped(message),
+                        Some(pause) => self.queues.put_off(message.clone(), Instant::now() + pause),
+                        None => {
+                            self.ledger.finish(message.lease.id, message.offset);
+                            self.intake.handled(message);
+                        }
+                    }
                 }
             }
             Outcome::Abandoned => batch.messages.iter().for_each(|message| self.intake.dropped(message)),
@@ -208,6 +215,10 @@ impl<'a> Run<'a> {
             }
         }
         self.commit_soon();
+    }
+
+    fn is_leaving(&self, lease: LeaseId) -> bool {
+        !self.ledger.holds(lease) || self.revoking.as_ref().is_some_and(|it| it.leases.contains(&lease))
     }
 
     /// Hands revoked leases back, once their writes have finished or time is up.

@@ -2,8 +2,11 @@
 
 use chrono::{DateTime, Utc};
 use replay_model::{ObjectType, Swhid, SwhidKind};
+use replay_storage::objstorage::{FileId, Hash};
 
-/// `TIME/TYPE[:ID]`, as we and `swh storage replay` write it, or that program's old `SWHID` or `TYPE:ID`.
+use super::file::KEY_PREFIX;
+
+/// `TIME/TYPE[:ID]`, as we and `swh storage replay` write it, or that program's old `SWHID` or `TYPE:ID`, or `blob:HASHES`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RecordKey {
     pub text: String,
@@ -12,17 +15,35 @@ pub struct RecordKey {
     pub object_type: ObjectType,
     /// In hex.
     pub id: Option<String>,
+    /// For the record of a content's file, whose time is in its value.
+    pub file: Option<FileId>,
 }
 
 impl RecordKey {
     /// `None` for the keys of other programs.
     pub fn parse(key: &[u8]) -> Option<Self> {
         let text = str::from_utf8(key).ok()?;
+        if let Some(file) = text.strip_prefix(KEY_PREFIX) {
+            let file = FileId::parse(file)?;
+            let id = file.get(Hash::Sha1Git).map(hex::encode);
+            return Some(Self {
+                text: text.to_owned(),
+                time: None,
+                object_type: ObjectType::Content,
+                id,
+                file: Some(file),
+            });
+        }
         let (time, (object_type, id)) = match text.split_once('/') {
             Some((time, subject)) => (Some(DateTime::parse_from_rfc3339(time).ok()?.to_utc()), typed(subject)?),
             None => (None, old(text)?),
         };
-        Some(Self { text: text.to_owned(), time, object_type, id })
+        Some(Self { text: text.to_owned(), time, object_type, id, file: None })
+    }
+
+    /// That of its object type, or `file`.
+    pub fn type_name(&self) -> &'static str {
+        if self.file.is_some() { "file" } else { self.object_type.name() }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Messages that were not stored: what kinds there are, and how each is recorded before its offset may be committed.
 
+mod file;
 mod key;
 mod record;
 mod recorder;
@@ -8,6 +9,7 @@ mod yaml;
 
 use std::fmt;
 
+pub use file::FileRecord;
 pub use key::RecordKey;
 pub use recorder::{Recorder, Reporter};
 use replay_model::DecodeError;

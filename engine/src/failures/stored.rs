@@ -3,7 +3,8 @@
 use bytes::Bytes;
 use replay_model::Value;
 
-use super::{Kind, RecordKey, yaml};
+use super::{FileRecord, Kind, RecordKey, yaml};
+use crate::journal::FileMessage;
 
 /// The kind of a record that gives no cause.
 const UNKNOWN: &str = "Unknown";
@@ -24,9 +25,23 @@ pub struct Explanation {
 }
 
 impl Stored {
+    pub fn new(key: RecordKey, value: Bytes) -> Self {
+        let mut stored = Self { key, value };
+        stored.key.time = stored.key.time.or_else(|| stored.of_file()?.time);
+        stored
+    }
+
+    pub fn of_file(&self) -> Option<FileRecord> {
+        self.key.file.as_ref().map(|id| FileRecord::decode(id, &self.value))
+    }
+
     /// Quick even for a large record, as `exc` comes first.
     pub fn explanation(&self) -> Explanation {
         let only = |kind: &str| Explanation { kind: kind.to_owned(), exc: Vec::new() };
+        if let Some(record) = self.of_file() {
+            let (kind, last) = (record.kind().to_owned(), format!("{}: {}", record.kind(), record.cause));
+            return Explanation { kind, exc: record.place.into_iter().chain([last]).collect() };
+        }
         if self.key.time.is_none() {
             return if self.key.text.starts_with("swh:") { only(&Kind::WrongId.to_string()) } else { only(UNKNOWN) };
         }
@@ -46,6 +61,9 @@ impl Stored {
 
     /// The message that failed. A record that has only the object gives that, encoded.
     pub fn message(&self) -> Result<Bytes, String> {
+        if let Some(FileRecord { id, length, .. }) = self.of_file() {
+            return Ok(FileMessage { id, length, other_status: None }.encode());
+        }
         if self.key.time.is_none() {
             return Ok(self.value.clone());
         }

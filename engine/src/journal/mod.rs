@@ -2,6 +2,7 @@
 
 pub(crate) mod config;
 mod feed;
+mod file_message;
 pub mod kafka;
 pub(crate) mod owner;
 pub mod storage;
@@ -18,6 +19,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 pub use config::{JournalConfig, JournalSource, KafkaConfig, OnEof};
 pub use feed::Feed;
+pub use file_message::FileMessage;
 use parking_lot::Mutex;
 use replay_common::Error;
 use replay_kafka::{Coverage, Partition};

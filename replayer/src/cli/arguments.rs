@@ -9,7 +9,8 @@ use replay_model::ObjectType;
 use replay_storage::Registry;
 
 use super::{
-    check, completions, dump, errors, fill, mirror, offsets, publish, replay, schemas, show, status, takedowns, verify,
+    check, completions, contents, dump, errors, fill, mirror, offsets, publish, replay, schemas, show, status,
+    takedowns, verify,
 };
 use crate::config::Source;
 use crate::jobs::JobContext;
@@ -23,6 +24,7 @@ Examples:
   replay -C replayer-config.yml -t directory -n 1000 Replay 1000 directories
   replay -C replayer-config.yml -o journal_client.on_eof=stop
                                                      Stop at the journal's end
+  replay -C contents.yml contents                    Copy the files
   replay -C replayer-config.yml status --watch       Watch the lag
   replay -C mirror.yml mirror                        Copy topics elsewhere
   replay -C mirror.yml schemas export -o schemas.zip Save a link's schemas
@@ -65,6 +67,8 @@ pub(super) enum Command {
     Check(check::Options),
     /// Make the first copy of the journal in an empty PostgreSQL archive
     Fill(fill::Options),
+    /// Copy the contents' files from one object storage to another, or verify them
+    Contents(contents::Options),
     /// Show the lag, members and failures of the group, or of each mirror link
     Status(status::Options),
     /// Show, export, import or move the group's offsets

@@ -3,6 +3,7 @@
 mod arguments;
 mod check;
 mod completions;
+mod contents;
 mod dump;
 mod errors;
 mod fill;
@@ -16,6 +17,7 @@ mod replay;
 mod schemas;
 mod show;
 mod status;
+mod stretch;
 mod takedowns;
 mod time;
 mod values;
@@ -32,6 +34,7 @@ pub(crate) async fn run(cli: Cli, registry: Registry) -> anyhow::Result<()> {
     match cli.command {
         None => replay::run(context, cli.replay).await,
         Some(Command::Check(options)) => check::run(context, &options).await,
+        Some(Command::Contents(options)) => contents::run(context, options, cli.replay).await,
         Some(Command::Fill(options)) => fill::run(context, options).await,
         Some(Command::Status(options)) => status::run(context, &options).await,
         Some(Command::Offsets(options)) => offsets::run(context, options).await,

@@ -1,10 +1,8 @@
 //! `replay`, with no command: the main job.
 
-use std::io::Write;
 use std::num::NonZeroU64;
 
 use clap::{Args, ValueEnum};
-use replay_engine::batches::Ending;
 use replay_storage::Access;
 
 use super::output;
@@ -24,7 +22,7 @@ pub(super) struct Options {
 
     /// Wait for topics that do not exist yet, instead of exiting with 2
     #[arg(long)]
-    wait_for_topics: bool,
+    pub wait_for_topics: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -43,12 +41,5 @@ pub(super) async fn run(context: &JobContext, options: Options) -> anyhow::Resul
     };
     let stop_after = options.stop_after_objects.and_then(NonZeroU64::new);
     let options = replay::Options { stop_after, check, wait_for_topics: options.wait_for_topics };
-    let Some(outcome) = replay::run(context, options).await? else { return Ok(()) };
-
-    let mut out = output::for_summary(outcome.stdout_is_taken);
-    let printed = writeln!(out, "{}", outcome.summary);
-    if outcome.ending? == Ending::Finished {
-        printed.and(writeln!(out, "Done."))?;
-    }
-    Ok(())
+    output::conclude(replay::run(context, options).await?)
 }

@@ -1,19 +1,18 @@
 //! `replay verify`.
 
-use std::io::{self, Write};
-use std::ops::RangeInclusive;
+use std::io;
 use std::sync::Arc;
 
-use chrono::{DateTime, Utc};
 use clap::Args;
 use parking_lot::Mutex;
 use replay_common::text;
 use serde_json::json;
 
 use super::json_list::JsonList;
+use super::output;
+use super::stretch::Stretch;
 use crate::jobs::JobContext;
 use crate::jobs::verify::{self, Counts, Listed, Listing, Outcome};
-use crate::telemetry;
 
 #[derive(Args)]
 pub(super) struct Options {
@@ -29,26 +28,16 @@ pub(super) struct Options {
     #[arg(long)]
     json: bool,
 
-    /// Only the messages from this time on: 2026-01-31, 2026-01-31T08:00:00Z, or 2h for two hours ago
-    #[arg(long, value_name = "TIME", value_parser = crate::cli::time::parse)]
-    since: Option<DateTime<Utc>>,
-
-    /// Only these partitions of each topic, such as 0-63,128
-    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = partition_range)]
-    partitions: Vec<RangeInclusive<i32>>,
-}
-
-fn partition_range(text: &str) -> Result<RangeInclusive<i32>, &'static str> {
-    let (first, last) = text.split_once('-').unwrap_or((text, text));
-    let range = first.trim().parse().ok().zip(last.trim().parse().ok()).map(|(first, last)| first..=last);
-    range.filter(|range| !range.is_empty()).ok_or("expected a partition's number, or a range such as 0-63")
+    #[command(flatten)]
+    stretch: Stretch,
 }
 
 pub(super) async fn run(
     context: &JobContext,
-    Options { deep, repair, json, since, partitions }: Options,
+    Options { deep, repair, json, stretch: Stretch { since, partitions } }: Options,
 ) -> anyhow::Result<()> {
-    let printer = Arc::new(Printer { json, state: Mutex::default() });
+    let printer =
+        Arc::new(Printer { json, state: State { list: JsonList::as_member("objects"), has_printed: false }.into() });
     let outcome = verify::run(context, verify::Options { deep, repair, since, partitions }, printer.clone()).await?;
     let printed = printer.finish(&outcome);
     outcome.check().and(printed.map_err(Into::into))
@@ -60,7 +49,6 @@ struct Printer {
     state: Mutex<State>,
 }
 
-#[derive(Default)]
 struct State {
     list: JsonList,
     has_printed: bool,
@@ -105,9 +93,8 @@ impl Printer {
     }
 
     fn print(&self, state: &mut State, text: &str) -> io::Result<()> {
-        let is_first = !std::mem::replace(&mut state.has_printed, true);
-        let opening = if is_first && self.json { "{\"objects\":" } else { "" };
-        telemetry::above_bars(|| write!(io::stdout(), "{opening}{text}").and_then(|()| io::stdout().flush()))
+        state.has_printed = true;
+        output::above_bars(text)
     }
 }
 

@@ -12,6 +12,7 @@ use replay_engine::journal::{JournalConfig, JournalSource};
 use replay_mirror::MirrorConfig;
 use replay_model::ObjectType;
 use replay_storage::fill::FillTarget;
+use replay_storage::objstorage::ObjStorages;
 use replay_storage::{Pipeline, Registry};
 pub(crate) use replayer::ReplayerConfig;
 pub(crate) use source::Source;
@@ -29,6 +30,25 @@ impl Config {
         Ok(storage)
     }
 
+    /// `objstorage`, where files are read.
+    pub(crate) fn file_source(&self) -> Result<ObjStorages, ConfigError> {
+        self.registry.read_objstorages(self.section("objstorage")?)
+    }
+
+    /// `objstorage_dst`, where the mirror keeps them.
+    pub(crate) fn file_destination(&self) -> Result<ObjStorages, ConfigError> {
+        self.registry.read_objstorages(self.section("objstorage_dst")?)
+    }
+
+    pub(crate) fn has_files(&self) -> bool {
+        self.has("objstorage_dst")
+    }
+
+    /// Whether it is a config of `replay contents`, and not of the graph.
+    pub(crate) fn is_for_files(&self) -> bool {
+        self.has_files() && !self.has("storage")
+    }
+
     /// `None` also if `storage` is absent or wrong.
     pub(crate) fn fill_target(&self) -> Option<Arc<dyn FillTarget>> {
         self.storage().ok()?.fill_target()
@@ -42,6 +62,9 @@ impl Config {
         }
         if !types.is_empty() {
             journal.object_types = types.to_vec();
+        }
+        if self.is_for_files() {
+            journal.object_types = vec![ObjectType::Content];
         }
         journal.object_types.sort_unstable();
         journal.object_types.dedup();

@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures::future::OptionFuture;
 use replay_common::settings::{ByteSize, ConfigError, Section, Setting};
 use replay_common::{Error, Outages};
+use replay_contents::Limits;
 use replay_engine::batches::RateLimit;
 use replay_engine::storm::Spout;
 use replay_kafka::Affixes;
@@ -24,7 +25,10 @@ pub(crate) struct ReplayerConfig {
     pub validate: Option<bool>,
     concurrency: Option<NonZeroU32>,
     pub memory_limit: usize,
+    pub file_memory_limit: usize,
     pub deadlines: Deadlines,
+    /// How long after its message a file that the source lacks is still waited for.
+    pub not_found_after: Duration,
     pub rate_limit: RateLimit,
     pub http: Option<SocketAddr>,
     /// Zero for a worker that never checks.
@@ -42,7 +46,9 @@ impl Default for ReplayerConfig {
             validate: None,
             concurrency: None,
             memory_limit: 32 << 20,
+            file_memory_limit: 128 << 20,
             deadlines: Deadlines::default(),
+            not_found_after: Duration::from_secs(1800),
             rate_limit: RateLimit::default(),
             http: None,
             loss_check_interval: Duration::from_secs(300),
@@ -54,7 +60,16 @@ impl Default for ReplayerConfig {
 
 impl ReplayerConfig {
     pub(crate) fn concurrency(&self, storage: &Pipeline) -> usize {
-        self.concurrency.map_or_else(|| storage.default_concurrency(), |batches| batches.get() as usize)
+        self.concurrency_or(storage.default_concurrency())
+    }
+
+    pub(crate) fn concurrency_or(&self, default: usize) -> usize {
+        self.concurrency.map_or(default, |batches| batches.get() as usize)
+    }
+
+    /// For the object storages of a job that sends each at most so many `requests` of a kind at once.
+    pub(crate) fn limits(&self, requests: usize, outages: &Outages) -> Limits {
+        Limits { requests, deadline: self.deadlines.call, outages: outages.clone() }
     }
 
     /// For a job that stores nothing. No server is contacted yet.
@@ -76,6 +91,10 @@ impl ReplayerConfig {
             validate: keys.optional("validate")?,
             concurrency: keys.optional("concurrency")?,
             memory_limit: keys.optional("memory_limit")?.map_or(defaults.memory_limit, |ByteSize(bytes)| bytes),
+            file_memory_limit: keys
+                .optional("file_memory_limit")?
+                .map_or(defaults.file_memory_limit, |ByteSize(bytes)| bytes),
+            not_found_after: keys.optional("not_found_after")?.unwrap_or(defaults.not_found_after),
             deadlines: Deadlines {
                 call: keys.optional("write_timeout")?.unwrap_or(defaults.deadlines.call),
                 poison_after: keys.optional("poison_after")?.unwrap_or(defaults.deadlines.poison_after),

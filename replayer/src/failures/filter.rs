@@ -19,6 +19,22 @@ pub(crate) struct Filter {
     pub since: Option<DateTime<Utc>>,
     pub until: Option<DateTime<Utc>>,
     pub only_types: Vec<ObjectType>,
+    pub subjects: Subjects,
+}
+
+/// The records of files are those of another job, which may share the database.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Subjects {
+    #[default]
+    Objects,
+    Files,
+    Both,
+}
+
+impl Subjects {
+    pub(crate) fn include(self, key: &RecordKey) -> bool {
+        self != if key.file.is_some() { Self::Objects } else { Self::Files }
+    }
 }
 
 #[derive(Clone)]
@@ -48,9 +64,13 @@ impl RecordName {
         }
     }
 
-    /// The keys of contents, and of what the `tenacious` of `swh storage replay` dropped, have no id.
-    fn needs_object(&self, key: &RecordKey) -> bool {
-        key.id.is_none() && matches!(self, Self::Swhid(_) | Self::IdStart(_))
+    /// The keys of contents, and of what the `tenacious` of `swh storage replay` dropped, have no id. A file's has no time.
+    fn needs_value(&self, key: &RecordKey) -> bool {
+        match self {
+            Self::Time(_) => key.file.is_some(),
+            Self::Swhid(_) | Self::IdStart(_) => key.id.is_none(),
+            Self::Key(_) => false,
+        }
     }
 
     fn names_object(&self, object: &Object) -> bool {
@@ -63,11 +83,17 @@ impl RecordName {
 }
 
 impl Filter {
-    /// A record without a time passes no filter on time.
+    /// By its key alone, which for a file has no time.
     fn passes(&self, key: &RecordKey) -> bool {
-        (self.only_types.is_empty() || self.only_types.contains(&key.object_type))
-            && (self.names.is_empty() || self.names.iter().any(|name| name.names(key) || name.needs_object(key)))
-            && self.since.is_none_or(|since| key.time.is_some_and(|time| time >= since))
+        self.subjects.include(key)
+            && (self.only_types.is_empty() || self.only_types.contains(&key.object_type))
+            && (self.names.is_empty() || self.names.iter().any(|name| name.names(key) || name.needs_value(key)))
+            && (key.file.is_some() || self.passes_time(key))
+    }
+
+    /// A record without a time passes no filter on time.
+    fn passes_time(&self, key: &RecordKey) -> bool {
+        self.since.is_none_or(|since| key.time.is_some_and(|time| time >= since))
             && self.until.is_none_or(|until| key.time.is_some_and(|time| time < until))
     }
 
@@ -107,7 +133,9 @@ impl Selection<'_> {
         }
         let keys = self.keys.split_off(self.keys.len().saturating_sub(FETCHED_TOGETHER));
         let mut records = self.redis.fetch(keys).await?;
-        records.retain(|record| self.filter.passes_name(record) && self.filter.passes_kind(record));
+        records.retain(|record| {
+            self.filter.passes_time(&record.key) && self.filter.passes_name(record) && self.filter.passes_kind(record)
+        });
         Ok(Some(records))
     }
 }

@@ -4,4 +4,4 @@ mod filter;
 mod records;
 mod scan;
 
-pub(crate) use filter::{Filter, RecordName, Selection};
+pub(crate) use filter::{Filter, RecordName, Selection, Subjects};

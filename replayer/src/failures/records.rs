@@ -14,11 +14,11 @@ impl Redis {
     pub(crate) async fn fetch(&self, keys: Vec<RecordKey>) -> Result<Vec<Stored>, Error> {
         let texts: Vec<&str> = keys.iter().map(|key| key.text.as_str()).collect();
         let values: Vec<Option<Vec<u8>>> = self.query(redis::cmd("MGET").arg(texts)).await?;
-        Ok(keys.into_iter().zip(values).filter_map(|(key, value)| Some(Stored { key, value: value?.into() })).collect())
+        Ok(keys.into_iter().zip(values).filter_map(|(key, value)| Some(Stored::new(key, value?.into()))).collect())
     }
 
-    /// Writes a record that was deleted, unless its key is taken.
-    pub(crate) async fn put_back(&self, key: &str, value: &[u8]) -> Result<(), Error> {
+    /// Writes a record, unless its key is taken.
+    pub(crate) async fn put_unless_taken(&self, key: &str, value: &[u8]) -> Result<(), Error> {
         self.query(redis::cmd("SET").arg(key).arg(value).arg("NX")).await
     }
 

@@ -10,12 +10,17 @@ use replay_engine::handler::{Decoder, KnownMismatches};
 use replay_model::{ObjectType, Sha1, Swhid};
 
 use crate::config::Config;
-use crate::failures::{Filter, Selection};
+use crate::failures::{Filter, Selection, Subjects};
 use crate::redis_client::Redis;
 
 pub(crate) fn open_redis(config: &Config) -> anyhow::Result<Arc<Redis>> {
     let no_redis = || Usage("the config has no `replayer.error_reporter`, which names the Redis of the records".into());
     Ok(Arc::new(Redis::new(config.replayer()?.error_reporter.ok_or_else(no_redis)?)))
+}
+
+/// The records that a config is about.
+pub(crate) fn subjects_of(config: &Config) -> Subjects {
+    if config.has_files() { Subjects::Both } else { Subjects::Objects }
 }
 
 /// By object type and kind of failure.
@@ -32,7 +37,7 @@ pub(crate) async fn summarise(mut selection: Selection<'_>) -> Result<Groups, Er
     let mut groups = Groups::new();
     while let Some(records) = selection.next().await? {
         for record in records {
-            let group = groups.entry((record.key.object_type.name(), record.explanation().kind)).or_default();
+            let group = groups.entry((record.key.type_name(), record.explanation().kind)).or_default();
             group.count += 1;
             group.first = group.first.into_iter().chain(record.key.time).min();
             group.last = group.last.max(record.key.time);

@@ -1,6 +1,7 @@
 //! What each command does. A job wires the parts together and returns its result; it neither parses flags nor prints.
 
 pub(crate) mod check;
+pub(crate) mod contents;
 mod context;
 pub(crate) mod dump;
 pub(crate) mod errors;
@@ -17,6 +18,7 @@ pub(crate) mod show;
 pub(crate) mod status;
 pub(crate) mod takedowns;
 pub(crate) mod verify;
+pub(crate) mod worker;
 
 pub(crate) use context::JobContext;
 pub(crate) use journal_group::JournalGroup;

@@ -16,10 +16,12 @@ use tokio::sync::mpsc::Sender;
 use tokio::time::Instant;
 
 use crate::config::Config;
-use crate::failures::Filter;
-use crate::jobs::JobContext;
+use crate::failures::{Filter, Subjects};
 use crate::jobs::runner::{Runner, until_stopped};
+use crate::jobs::{JobContext, contents};
 use crate::redis_client::Redis;
+
+const STOPPED: &str = "the records that are left can be retried again";
 
 /// Returns the counts, and how the run ended.
 pub(crate) async fn run(
@@ -28,23 +30,31 @@ pub(crate) async fn run(
     redis: Arc<Redis>,
     filter: Filter,
 ) -> anyhow::Result<(Arc<Tally>, anyhow::Result<()>)> {
+    if config.is_for_files() {
+        let tally = Tally::new(Vocabulary::REPLAY);
+        let outcome = until_stopped(STOPPED, contents::retry::run(config, &redis, filter, &tally)).await;
+        return Ok((tally, outcome));
+    }
     let (storage, journal, replayer) = (config.storage()?, config.journal(&[])?, config.replayer()?);
     let forgetful = "this `storage` keeps nothing, so the records would be lost: retry with a real one";
     anyhow::ensure!(storage.is_durable(), Usage(forgetful.into()));
     let decoder = context.decoder(&journal, &replayer)?;
     let runner = Runner::start(Vocabulary::REPLAY, &journal, &replayer, replayer.concurrency(&storage)).await?;
     let tally = runner.tally.clone();
-    let outcome = until_stopped("the records that are left can be retried again", async {
+    let outcome = until_stopped(STOPPED, async {
         let storage = runner.storage(&storage, Access::Write, replayer.gate(&tally.outages).await?.as_ref()).await?;
         let retrier = Arc::new(Retrier { decoder, storage, redis, tally: tally.clone(), keys: Mutex::default() });
         for types in rounds(&filter.only_types) {
             let (mut filter, (sender, feed), reader) = (filter.clone(), Feed::new(), retrier.clone());
-            filter.only_types = types;
+            (filter.only_types, filter.subjects) = (types, Subjects::Objects);
             tokio::spawn(async move {
                 let end = reader.send_records(&filter, &sender).await;
                 sender.send(Event::Ended(end)).await.ok();
             });
             runner.write(feed, retrier.clone()).await?;
+        }
+        if config.has_files() && config.has("objstorage") {
+            contents::retry::run(config, &retrier.redis, filter, &tally).await?;
         }
         Ok(())
     })

@@ -4,89 +4,21 @@
 //! apart. They follow the register's changes. What changes unannounced, as by another program's deletion or a restored
 //! backup, is found by asking again: for a sample of those counted, and slowly for all.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use replay_common::Error;
-use replay_storage::{Reader, Stored};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::fact::Fact;
-use super::history::{History, State};
+use super::history::History;
+use super::inspection::{Finding, Holder};
 use super::register::{PREFIX, Position, Register};
 use super::subject::Subject;
 use super::writes;
 
 const ITEMS_AT_ONCE: usize = 8;
 const SAMPLE: usize = 500;
-
-pub(crate) struct Finding {
-    pub history: History,
-    /// `None` if the storage cannot tell, or was not asked.
-    pub is_stored: Option<bool>,
-}
-
-impl Finding {
-    pub(crate) fn awaits_decision(&self) -> bool {
-        self.history.state() == State::Undecided && self.is_stored != Some(false)
-    }
-
-    pub(crate) fn awaits_deletion(&self) -> bool {
-        self.history.state() == State::Removed && self.is_stored == Some(true)
-    }
-}
-
-/// Asks the storage for the subjects that are undecided or removed, or with `all` for each.
-pub(crate) async fn inspect(
-    register: &Register,
-    reader: Option<&dyn Reader>,
-    histories: Vec<History>,
-    all: bool,
-) -> Result<Vec<Finding>, Error> {
-    let Some(reader) = reader else {
-        return Ok(histories.into_iter().map(|history| Finding { history, is_stored: None }).collect());
-    };
-    let translated = translate_old_tombstones(register, reader, &histories).await?;
-    let asked =
-        |it: &History| it.subject.swhid().filter(|_| all || matches!(it.state(), State::Undecided | State::Removed));
-    let swhids = Vec::from_iter(histories.iter().filter_map(asked));
-    let mut answers = if swhids.is_empty() { Vec::new() } else { reader.holds(&swhids).await? }.into_iter();
-    let finding = |history: History| {
-        let is_stored =
-            asked(&history).and_then(|_| answers.next()).or(translated.contains(&history.subject).then_some(false));
-        Finding { history, is_stored }
-    };
-    Ok(histories.into_iter().map(finding).collect())
-}
-
-/// Copies the facts of each old tombstone to the stored contents that it names, which then stand for it. Gives the
-/// subjects for which the storage could tell.
-pub(crate) async fn translate_old_tombstones(
-    register: &Register,
-    reader: &dyn Reader,
-    histories: &[History],
-) -> Result<HashSet<Subject>, Error> {
-    let mut translated = HashSet::new();
-    for old in histories {
-        let (Subject::Sha1(sha1), State::Undecided) = (&old.subject, old.state()) else { continue };
-        let subject_of = |stored: Stored| stored.ok()?.swhid().map(Subject::Object);
-        let found = reader.find_by_sha1(*sha1).await?;
-        let Some(subjects) = found.and_then(|it| it.into_iter().map(subject_of).collect::<Option<Vec<_>>>()) else {
-            continue;
-        };
-        for History { subject, facts } in register.histories(&subjects).await? {
-            let is_new =
-                |it: &&Fact| matches!(it, Fact::Withdrawn { .. } | Fact::Written { .. }) && !facts.contains(it);
-            register
-                .add(&Vec::from_iter(old.facts.iter().filter(is_new).map(|it| (subject.clone(), it.clone()))))
-                .await?;
-        }
-        translated.insert(old.subject.clone());
-    }
-    Ok(translated)
-}
 
 #[derive(Clone, Default, Serialize)]
 pub(crate) struct Counts {
@@ -108,15 +40,15 @@ struct Progress {
 
 pub(crate) struct Census {
     pub register: Arc<Register>,
-    reader: Option<Arc<dyn Reader>>,
+    holder: Holder,
     /// Tells this storage's answers from another's.
     pub name: String,
 }
 
 impl Census {
-    /// The reader must not wait out outages.
-    pub(crate) fn new(register: Arc<Register>, reader: Option<Arc<dyn Reader>>, address: &str) -> Self {
-        Self { register, reader, name: format!("census:{:08x}", crc32fast::hash(address.as_bytes())) }
+    /// The holder must not wait out outages.
+    pub(crate) fn new(register: Arc<Register>, holder: Holder) -> Self {
+        Self { register, name: format!("census:{:08x}", crc32fast::hash(holder.address.as_bytes())), holder }
     }
 
     fn key(&self, part: &str) -> String {
@@ -192,7 +124,7 @@ impl Census {
     }
 
     async fn keep(&self, histories: Vec<History>) -> Result<(), Error> {
-        let findings = inspect(&self.register, self.reader.as_deref(), histories, false).await?;
+        let findings = self.holder.inspect(&self.register, histories, false).await?;
         let mut commands = redis::pipe();
         for (key, is_counted) in
             [("undecided", Finding::awaits_decision as fn(&_) -> _), ("removed", Finding::awaits_deletion)]

@@ -2,7 +2,10 @@
 
 use std::fmt;
 
+use replay_storage::objstorage::FileId;
 use serde::{Deserialize, Serialize};
+
+use super::subject::Subject;
 
 /// Times are in milliseconds since 1970.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,20 +42,30 @@ pub(crate) enum Fact {
         time: i64,
         url: Option<String>,
     },
+    /// The hashes of a content's file, by which an object storage names it. Its SWHID has only one of them.
+    File {
+        id: String,
+    },
     /// A message of it, or of one of its parts, was not stored because of its removal.
     HeldBack,
-    /// About [`Subject::Removals`](super::Subject::Removals).
+    /// About [`Subject::Removals`].
     Removal {
         at: Place,
         identifier: String,
         reason: Option<String>,
         requested: Vec<String>,
     },
-    /// About [`Subject::Register`](super::Subject::Register). After an import it also has the ids of the other one.
+    /// About [`Subject::Register`]. After an import it also has the ids of the other one.
     Created {
         id: String,
         time: i64,
     },
+}
+
+impl Fact {
+    pub(crate) fn of_file(id: &FileId) -> Option<(Subject, Self)> {
+        Some((Subject::Object(id.swhid()?), Self::File { id: id.to_string() }))
+    }
 }
 
 /// Of two that were made in one millisecond, the later in this order counts.

@@ -102,6 +102,11 @@ impl Gate {
         }
     }
 
+    /// Waits out outages.
+    pub(crate) async fn learn_changes(&self) -> Result<(), Error> {
+        self.outages.retry(SERVER, || self.catch_up(redis::pipe())).await
+    }
+
     pub(super) fn learn(&self, subjects: impl Iterator<Item = Subject>) {
         let new = Vec::from_iter(subjects.filter_map(|subject| subject.fingerprint()));
         if !new.is_empty() {
@@ -130,6 +135,11 @@ impl Gate {
     /// Whether a person has removed each, for a caller that stores nothing.
     pub(crate) async fn removed(&self, owners: &[Option<Swhid>]) -> Result<Vec<bool>, Error> {
         self.catch_up(redis::pipe()).await?;
+        self.removed_so_far(owners).await
+    }
+
+    /// The same, of the subjects that this process has learnt.
+    pub(super) async fn removed_so_far(&self, owners: &[Option<Swhid>]) -> Result<Vec<bool>, Error> {
         let histories = self.histories(owners).await?;
         Ok(histories.iter().map(|it| it.as_ref().is_some_and(|history| history.state() == State::Removed)).collect())
     }

@@ -1,6 +1,7 @@
 //! The facts about one subject, and the state that follows from them, in whatever order they were noted. Pure.
 
 use replay_model::ObjectType;
+use replay_storage::objstorage::FileId;
 use serde::Serialize;
 
 use super::fact::{Decision, Fact, Place};
@@ -117,6 +118,10 @@ impl History {
             Fact::Withdrawn { url, .. } | Fact::Decided { url, .. } => url.as_deref(),
             _ => None,
         })
+    }
+
+    pub(crate) fn files(&self) -> impl Iterator<Item = FileId> {
+        self.facts.iter().filter_map(|fact| if let Fact::File { id } = fact { FileId::parse(id) } else { None })
     }
 
     /// What a message that names no SWHID is about.

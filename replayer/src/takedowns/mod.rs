@@ -8,9 +8,11 @@
 mod census;
 mod config;
 mod fact;
+mod file_guard;
 mod gate;
 mod guard;
 mod history;
+mod inspection;
 mod notifications;
 mod noting;
 mod register;
@@ -18,12 +20,14 @@ pub(crate) mod save_file;
 mod subject;
 mod writes;
 
-pub(crate) use census::{Census, Counts, Finding, inspect, translate_old_tombstones};
+pub(crate) use census::{Census, Counts};
 pub(crate) use config::TakedownsConfig;
 pub(crate) use fact::{Decision, Fact};
+pub(crate) use file_guard::FileGuard;
 pub(crate) use gate::Gate;
 pub(crate) use guard::{Guard, GuardedReporter, owner_of_record};
 pub(crate) use history::{History, State};
+pub(crate) use inspection::{Finding, Graph, Holder, translate_old_tombstones};
 pub(crate) use notifications::Notifications;
 pub(crate) use register::{Condition, Register, SERVER, VERSION};
 pub(crate) use subject::Subject;

@@ -3,9 +3,11 @@
 use async_trait::async_trait;
 use replay_common::Error;
 use replay_engine::batches::Batch;
-use replay_engine::journal::{Log, Message};
+use replay_engine::journal::{FileMessage, Log, Message};
 use replay_engine::takedowns::{Takedowns, Withdrawn, owner_of_message};
+use replay_model::ObjectType;
 use replay_storage::Entry;
+use replay_storage::objstorage::FileId;
 
 use super::fact::{Fact, Place};
 use super::gate::Gate;
@@ -28,6 +30,11 @@ fn of_tombstone(message: &Message) -> Option<(Subject, Fact)> {
     })
 }
 
+fn file_of_tombstone(message: &Message) -> Option<(Subject, Fact)> {
+    let key = message.key.as_deref().filter(|_| message.object_type == ObjectType::Content)?;
+    Fact::of_file(&FileMessage::decode(&key.to_vec().into()).ok()?.id)
+}
+
 #[async_trait]
 impl Takedowns for Gate {
     /// A later batch may have the object again, and may end before this one has noted its tombstone.
@@ -37,11 +44,16 @@ impl Takedowns for Gate {
 
     async fn note(&self, batch: &Batch, objects: &[(&Message, &Entry)]) -> Result<(), Error> {
         let mut facts = Vec::from_iter(batch.messages.iter().filter_map(of_tombstone));
+        facts.extend(batch.messages.iter().filter_map(file_of_tombstone));
         for (message, object) in objects {
             let written = |subject| {
                 Some((subject, Fact::Written { at: place_of(message)?, object_type: message.object_type.to_string() }))
             };
+            let known = facts.len();
             facts.extend(self.known_names(object).filter_map(written));
+            if facts.len() > known {
+                facts.extend(object.as_content().and_then(FileId::of).as_ref().and_then(Fact::of_file));
+            }
         }
         self.outages.retry(SERVER, || self.register.add(&facts)).await
     }

@@ -1,7 +1,7 @@
 //! The file that a removal writes first, and that undoes it.
 //!
 //! It is a stream file. Beside the objects it has items of the type `takedown`, which a replay passes over. Each is a list
-//! that starts with what it is: first `version`, then any of `name`, `changed` and `record`, and last `end`.
+//! that starts with what it is: first `version`, then any of `name`, `changed`, `record` and `file`, and last `end`.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -13,9 +13,12 @@ use replay_common::{AtomicFile, Error};
 use replay_engine::journal::stream::open_input;
 use replay_model::stream::{Reader, write_item_head};
 use replay_model::{Object, ObjectType, Swhid, Value};
+use replay_storage::objstorage::FileId;
 
 const VERSION: i64 = 1;
 const OWN_TYPE: &str = "takedown";
+/// An item has less than 4 GiB.
+pub(crate) const LARGEST_FILE: usize = u32::MAX as usize - 1024;
 const READ_SIZE: usize = 1 << 20;
 
 #[derive(Debug, PartialEq)]
@@ -27,6 +30,8 @@ pub(crate) enum Item {
     Changed(Object),
     /// A failure record's key and value.
     Record(String, Bytes),
+    /// A content's file, uncompressed.
+    File(FileId, Bytes),
 }
 
 fn own_item(what: &'static str, details: impl IntoIterator<Item = Value>) -> Vec<u8> {
@@ -41,6 +46,7 @@ impl Item {
         match self {
             Self::Name(swhid) => own_item("name", [text(&swhid.to_string())]),
             Self::Record(key, value) => own_item("record", [text(key), Value::Bin(value.clone())]),
+            Self::File(id, bytes) => own_item("file", [text(&id.to_string()), Value::Bin(bytes.clone())]),
             Self::Changed(object) => {
                 object.encode(&mut bytes);
                 own_item("changed", [text(object.object_type().name()), Value::Bin(bytes.into())])
@@ -74,6 +80,9 @@ fn decode(type_name: &[u8], value: &[u8]) -> Option<Decoded> {
         ("changed", [Value::Str(name), Value::Bin(value)]) => Decoded::Item(Item::Changed(object(name, value)?).into()),
         ("record", [Value::Str(key), Value::Bin(value)]) => {
             Decoded::Item(Item::Record(key.to_string(), value.clone()).into())
+        }
+        ("file", [Value::Str(id), Value::Bin(bytes)]) => {
+            Decoded::Item(Item::File(FileId::parse(id)?, bytes.clone()).into())
         }
         ("end", []) => Decoded::End,
         _ => return None,

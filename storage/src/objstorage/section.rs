@@ -1,5 +1,7 @@
 //! The sections `objstorage` and `objstorage_dst`. They are internal.
 
+#![expect(missing_docs, reason = "hidden from the documentation")]
+
 use std::fmt;
 
 use replay_common::settings::{ConfigError, Section, Setting};

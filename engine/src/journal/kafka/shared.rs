@@ -21,6 +21,7 @@ use crate::Statsd;
 use crate::journal::{Event, KafkaConfig, OnEof};
 
 /// Where the journal tells how it is doing.
+#[derive(Clone)]
 pub struct Reports {
     pub tally: Arc<Tally>,
     pub statsd: Arc<Statsd>,

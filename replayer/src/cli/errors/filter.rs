@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use clap::Args;
 use replay_model::ObjectType;
 
-use crate::failures::{Filter, RecordName};
+use crate::failures::{Filter, RecordName, Subjects};
 
 #[derive(Args)]
 #[command(next_help_heading = "Filters")]
@@ -27,8 +27,8 @@ pub(super) struct FilterFlags {
 }
 
 impl FilterFlags {
-    pub(super) fn of_types(self, types: &[ObjectType]) -> Filter {
+    pub(super) fn into_filter(self, types: &[ObjectType], subjects: Subjects) -> Filter {
         let Self { names, kinds, since, until } = self;
-        Filter { names, kinds, since, until, only_types: types.to_vec() }
+        Filter { names, kinds, since, until, only_types: types.to_vec(), subjects }
     }
 }

@@ -29,7 +29,7 @@ pub(super) async fn run(mut selection: Selection<'_>, json: bool) -> anyhow::Res
         }
         run.sort_by(|(a, _), (b, _)| (a.time, &a.text).cmp(&(b.time, &b.text)));
         if !json && type_width.is_none() && !run.is_empty() {
-            let widest = run.iter().map(|(key, _)| key.object_type.name().len()).max().unwrap_or_default();
+            let widest = run.iter().map(|(key, _)| key.type_name().len()).max().unwrap_or_default();
             writeln!(out, "{}", line(["TIME", "TYPE", "ID", "KIND"], *type_width.insert(widest)))?;
         }
         for (key, explanation) in run {
@@ -48,7 +48,7 @@ pub(super) async fn run(mut selection: Selection<'_>, json: bool) -> anyhow::Res
 
 fn record_line(key: &RecordKey, kind: &str, type_width: usize) -> String {
     let (time, id) = (key.time.map(exact), key.id.as_deref().unwrap_or("-"));
-    line([time.as_deref().unwrap_or("-"), key.object_type.name(), id, kind], type_width)
+    line([time.as_deref().unwrap_or("-"), key.type_name(), id, kind], type_width)
 }
 
 fn line([time, name, id, kind]: [&str; 4], type_width: usize) -> String {

@@ -59,7 +59,7 @@ enum Action {
 pub(super) async fn run(context: &JobContext, Options { action, json }: Options) -> anyhow::Result<()> {
     let config = context.source.load()?;
     let redis = errors::open_redis(&config)?;
-    let chosen = |flags: FilterFlags| flags.of_types(&context.types);
+    let chosen = |flags: FilterFlags| flags.into_filter(&context.types, errors::subjects_of(&config));
     match action {
         Action::Summary(filter) => summary::print(errors::summarise(chosen(filter).select(&redis)).await?, json),
         Action::List { known_mismatched_hashes: Some(files), filter } if files.is_empty() => {
@@ -96,7 +96,7 @@ fn described(key: &RecordKey, Explanation { kind, exc }: &Explanation) -> serde_
     json!({
         "key": key.text,
         "time": key.time.map(exact),
-        "type": key.object_type.name(),
+        "type": key.type_name(),
         "id": key.id,
         "kind": kind,
         "cause": exc.last().map(|cause| cause.trim_end()),

@@ -112,18 +112,22 @@ fn kept(keep::Outcome { kept, were_removed, left_out }: &keep::Outcome) -> Vec<S
         .collect()
 }
 
-fn restored(restore::Outcome { names, types, failure_records, held_back }: &restore::Outcome) -> Vec<String> {
-    let records = (*failure_records > 0).then_some((&"failure record", failure_records));
+fn restored(outcome: &restore::Outcome) -> Vec<String> {
+    let others = [(&"file", &outcome.files), (&"failure record", &outcome.failure_records)];
     let mut table = text::table(&["restored", "count"]);
-    table.add_rows(types.iter().chain(records).map(|(name, number)| [(*name).to_owned(), count(*number)]));
-    let lacking = (*held_back > 0).then(|| {
-        format!(
-            "Messages of {} were held back meanwhile. `replay verify --repair` stores any that were not in the file.",
-            plural(*held_back, "object")
-        )
-    });
-    [format!("{}No longer removed: {}.", text::paragraph(&table), plural(*names, "object"))]
-        .into_iter()
-        .chain(lacking)
-        .collect()
+    let rows = outcome.types.iter().chain(others).filter(|(_, number)| **number > 0);
+    table.add_rows(rows.map(|(name, number)| [(*name).to_owned(), count(*number)]));
+    let mut lines = vec![format!("{}No longer removed: {}.", text::paragraph(&table), plural(outcome.names, "object"))];
+    for (left, noun, section) in
+        [(outcome.objects_left, "object", "storage"), (outcome.files_left, "file", "objstorage_dst")]
+    {
+        lines.extend((left > 0).then(|| {
+            format!("Not restored yet: {}. Run this again with a config that has `{section}`.", plural(left, noun))
+        }));
+    }
+    lines.extend((outcome.held_back > 0).then(|| {
+        let objects = plural(outcome.held_back, "object");
+        format!("Messages of {objects} were held back meanwhile. `replay verify --repair` stores any that were not in the file.")
+    }));
+    lines
 }

@@ -33,7 +33,7 @@ pub(super) struct Options {
     #[arg(long)]
     record_only: bool,
 
-    /// Also delete the rows that are too damaged to be saved
+    /// Also delete the rows and files that are too damaged to be saved
     #[arg(long)]
     discard_unreadable: bool,
 }
@@ -41,7 +41,7 @@ pub(super) struct Options {
 pub(super) async fn run(context: &JobContext, options: Options, json: bool) -> anyhow::Result<()> {
     let Options { names, save, yes, record_only, discard_unreadable: discards_unreadable } = options;
     let options = remove::Options { wanted: names.into(), save: save.clone(), record_only, discards_unreadable };
-    let removal = Removal::plan(context, options).await?;
+    let mut removal = Removal::plan(context, options).await?;
     if !json {
         say(&lines(&removal.plan, record_only))?;
     }
@@ -57,6 +57,12 @@ pub(super) async fn run(context: &JobContext, options: Options, json: bool) -> a
         return outcome;
     }
     outcome?;
+    if let stay @ 1.. = removal.plan.files_that_stay {
+        say(&format!(
+            "\nStill in an object storage that may not delete: {}. See `allow_delete`.\n",
+            plural(stay, "file")
+        ))?;
+    }
     let done = if record_only { "They are held back from now on, and may now be deleted." } else { "Removed." };
     let undoes =
         if removal.plan.saves_objects { "undoes this" } else { "ends that, but the file holds none of the objects" };
@@ -65,7 +71,9 @@ pub(super) async fn run(context: &JobContext, options: Options, json: bool) -> a
 }
 
 fn lines(
-    Plan { objects, types, unreadable, failure_records, left_out, stays, is_register_new, .. }: &Plan,
+    Plan {
+        objects, types, unreadable, failure_records, files, files_that_stay, left_out, stays, is_register_new, ..
+    }: &Plan,
     record_only: bool,
 ) -> String {
     let mut lines = vec![format!(
@@ -86,13 +94,18 @@ fn lines(
             "This Redis has no register yet. Only workers whose config names it will hold the objects back.".into(),
         );
     }
-    let records = (*failure_records > 0).then_some((&"failure record", failure_records));
+    let records =
+        [(&"file", files), (&"failure record", failure_records)].into_iter().filter(|(_, number)| **number > 0);
     let mut table = text::table(&[if record_only { "to save" } else { "to delete" }, "count"]);
     table.add_rows(types.iter().chain(records).map(|(name, number)| [(*name).to_owned(), count(*number)]));
     lines.extend((!table.is_empty()).then(|| format!("\n{}", table.trim_fmt())));
-    lines.extend(unreadable.iter().map(|problem| format!("A damaged row cannot be saved: {}", terminal_safe(problem))));
+    lines.extend(unreadable.iter().map(|problem| format!("Cannot be saved: {}", terminal_safe(problem))));
     lines.push("\nWhat stays behind:".into());
     let item = textwrap::Options::new(100).initial_indent("  - ").subsequent_indent("    ");
+    lines.extend(
+        (*files_that_stay > 0)
+            .then(|| format!("  - {} in an object storage that may not delete.", plural(*files_that_stay, "file"))),
+    );
     lines.extend(stays.iter().map(|sentence| textwrap::fill(sentence, &item)));
     lines.join("\n") + "\n"
 }

@@ -46,7 +46,12 @@ pub(super) fn of_journal(journal: &JournalConfig, replayer: &ReplayerConfig) -> 
     Settings { section: "journal_client", lines }
 }
 
-pub(super) fn of_replayer(replayer: &ReplayerConfig, concurrency: Option<usize>, check_ids: Option<bool>) -> Settings {
+pub(super) fn of_replayer(
+    replayer: &ReplayerConfig,
+    concurrency: Option<usize>,
+    check_ids: Option<bool>,
+    has_files: bool,
+) -> Settings {
     let mut lines = vec![
         line("error_reporter", or_none(replayer.error_reporter.as_ref())),
         line("memory_limit", BinaryBytes(replayer.memory_limit as u64)),
@@ -56,6 +61,10 @@ pub(super) fn of_replayer(replayer: &ReplayerConfig, concurrency: Option<usize>,
         line("rate_limit", or_none(rates(&replayer.rate_limit))),
         line("http", or_none(replayer.http)),
     ];
+    if has_files {
+        lines.push(line("file_memory_limit", BinaryBytes(replayer.file_memory_limit as u64)));
+        lines.push(line("not_found_after", format!("{:?}", replayer.not_found_after)));
+    }
     if let Some(takedowns) = &replayer.takedowns {
         lines.push(line("takedowns", &takedowns.redis));
         lines.push(format!("  {}", line("notifications", or_none(takedowns.notifications.as_ref()))));
@@ -72,7 +81,11 @@ pub(super) fn of_replayer(replayer: &ReplayerConfig, concurrency: Option<usize>,
 }
 
 fn rates(limit: &RateLimit) -> Option<String> {
-    let named = ObjectType::ALL.map(ObjectType::name).into_iter().zip(limit.per_type).chain([("total", limit.total)]);
+    let named = ObjectType::ALL
+        .map(ObjectType::name)
+        .into_iter()
+        .zip(limit.per_type)
+        .chain([("total", limit.total), ("bytes", limit.bytes)]);
     let rates: Vec<String> = named.filter_map(|(name, rate)| Some(format!("{name} {}/s", rate?))).collect();
     (!rates.is_empty()).then(|| rates.join(", "))
 }

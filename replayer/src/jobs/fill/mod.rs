@@ -27,8 +27,8 @@ use replay_storage::fill::{Meter, Resources};
 pub(crate) use setup::Estimate;
 use setup::Setup;
 
-use super::replay::{reloaded_rate_limit, reporter_and_gate};
 use super::runner::until_stopped;
+use super::worker::{reloaded_rate_limit, reporter_and_gate};
 use crate::jobs::JobContext;
 use crate::telemetry::{self, Reporting};
 

@@ -89,7 +89,7 @@ impl Absence {
 async fn records(name: &Name, replayer: &ReplayerConfig) -> anyhow::Result<Vec<Stored>> {
     let Some(config) = &replayer.error_reporter else { anyhow::bail!("there is no `replayer.error_reporter`") };
     let (redis, names) = (Redis::new(config.clone()), vec![RecordName::Swhid(name.swhid)]);
-    let filter = Filter { names, kinds: Vec::new(), since: None, until: None, only_types: name.types() };
+    let filter = Filter { names, only_types: name.types(), ..Filter::default() };
     let (mut selection, mut records) = (filter.select(&redis), BTreeMap::new());
     while let Some(more) = selection.next().await? {
         records.extend(more.into_iter().map(|record| (record.key.text.clone(), record)));

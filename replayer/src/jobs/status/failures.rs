@@ -6,6 +6,7 @@ use replay_common::Error;
 use replay_model::ObjectType;
 
 use super::report::Failures;
+use crate::failures::Subjects;
 use crate::redis_client::Redis;
 
 const DEADLINE: Duration = Duration::from_secs(2);
@@ -16,13 +17,14 @@ pub(super) struct FailureCounter {
     redis: Redis,
     /// Empty for all.
     types: Vec<ObjectType>,
+    subjects: Subjects,
     last: Failures,
     next_at: Instant,
 }
 
 impl FailureCounter {
-    pub(super) fn new(redis: Redis, types: Vec<ObjectType>) -> Self {
-        Self { redis, types, last: Failures::default(), next_at: Instant::now() }
+    pub(super) fn new(redis: Redis, types: Vec<ObjectType>, subjects: Subjects) -> Self {
+        Self { redis, types, subjects, last: Failures::default(), next_at: Instant::now() }
     }
 
     /// A Redis that is down is part of the answer: the lag is still worth showing.
@@ -44,9 +46,13 @@ impl FailureCounter {
     async fn scan(&self, failures: &mut Failures) -> Result<(), Error> {
         let mut scan = self.redis.scan();
         while let Some(keys) = scan.next().await? {
-            for key in keys.iter().filter(|key| self.types.is_empty() || self.types.contains(&key.object_type)) {
+            for key in keys
+                .iter()
+                .filter(|key| self.subjects.include(key))
+                .filter(|key| self.types.is_empty() || self.types.contains(&key.object_type))
+            {
                 failures.total += 1;
-                *failures.types.entry(key.object_type.name().to_owned()).or_default() += 1;
+                *failures.types.entry(key.type_name().to_owned()).or_default() += 1;
             }
         }
         Ok(())

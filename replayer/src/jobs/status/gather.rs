@@ -14,7 +14,7 @@ use super::report::Report;
 use super::storage::StorageChecker;
 use super::takedowns::TakedownCounter;
 use crate::config::Config;
-use crate::jobs::{JobContext, JournalGroup, blocking, loss_check};
+use crate::jobs::{JobContext, JournalGroup, blocking, errors, loss_check};
 use crate::redis_client::Redis;
 
 pub(crate) struct Gatherer {
@@ -31,7 +31,8 @@ impl Gatherer {
         let (journal, replayer) = (&config.journal(&context.types)?, &config.replayer()?);
         let group = JournalGroup::open(journal, replayer)?;
         let kafka = blocking(move || group.following().map(|topics| (group, Mutex::new(topics)))).await?;
-        let counter = |config| FailureCounter::new(Redis::new(config), journal.object_types.clone());
+        let counter =
+            |redis| FailureCounter::new(Redis::new(redis), journal.object_types.clone(), errors::subjects_of(config));
         Ok(Self {
             kafka: Arc::new(kafka),
             failures: replayer.error_reporter.clone().map(counter),

@@ -22,8 +22,10 @@ pub(super) struct TakedownCounter {
 impl TakedownCounter {
     pub(super) fn new(config: &Config, journal: &JournalConfig, replayer: &ReplayerConfig) -> Option<Self> {
         let register = Arc::new(Register::new(replayer.takedowns.as_ref()?, BUDGET));
-        let upkeep = || anyhow::Ok(Upkeep::new(&register, &config.storage()?, journal, replayer)?);
-        Some(Self { upkeep: upkeep().map_err(|error| format!("{error:#}")), last: None })
+        Some(Self {
+            upkeep: Upkeep::new(&register, config, journal, replayer).map_err(|error| format!("{error:#}")),
+            last: None,
+        })
     }
 
     pub(super) async fn count(&mut self) -> Report {

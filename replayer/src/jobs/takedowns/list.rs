@@ -10,7 +10,7 @@ use replay_storage::Reader;
 use super::setup::Setup;
 use crate::jobs::JobContext;
 use crate::jobs::runner::until_stopped;
-use crate::takedowns::{Fact, Finding, State, Subject, inspect, translate_old_tombstones};
+use crate::takedowns::{Fact, Finding, State, Subject, translate_old_tombstones};
 
 pub(crate) struct Options {
     /// Also what is decided, absent or written again.
@@ -50,8 +50,8 @@ pub(crate) async fn run(context: &JobContext, options: &Options) -> anyhow::Resu
 async fn list(setup: &Setup, Options { all, removal }: &Options) -> anyhow::Result<Outcome> {
     setup.require_register().await?;
     let notifications_error = setup.read_new_notifications().await?;
-    let (register, reader) = (&setup.register, setup.reader().await?);
-    let (reader, mut groups) = (reader.as_ref().map(|it| it as &dyn Reader), BTreeMap::new());
+    let (register, holder) = (&setup.register, setup.holder().await?);
+    let (reader, mut groups) = (holder.reader(), BTreeMap::new());
     for fact in register.facts_of(Subject::Removals).await? {
         let Fact::Removal { at, identifier, reason, requested } = fact else { continue };
         let identifier = Some(identifier);
@@ -73,7 +73,7 @@ async fn list(setup: &Setup, Options { all, removal }: &Options) -> anyhow::Resu
     let (mut undecided, mut removed_but_stored, mut after) = (0, 0, None);
     while let Some(mut page) = register.page(&mut after).await? {
         page.retain(|it| removal.as_ref().is_none_or(|removal| it.removals().contains(&&**removal)));
-        for finding in inspect(register, reader, page, *all).await? {
+        for finding in holder.inspect(register, page, *all).await? {
             let needs_a_person = finding.awaits_decision() || finding.awaits_deletion();
             if !needs_a_person && (!all || finding.history.state() == State::NotWithdrawn) {
                 continue;

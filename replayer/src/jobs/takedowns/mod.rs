@@ -2,6 +2,8 @@
 
 mod choice;
 pub(crate) mod export;
+mod files;
+mod holder;
 pub(crate) mod keep;
 pub(crate) mod list;
 pub(crate) mod remove;

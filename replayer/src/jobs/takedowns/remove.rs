@@ -2,36 +2,41 @@
 //!
 //! 1. Save the names, so that the file can undo the decision.
 //! 2. Note the decision, and wait for the writes that began before it. From then on, nothing adds these objects.
-//! 3. Save the objects and their failure records.
+//! 3. Save the objects, their files and their failure records.
 //! 4. Delete them.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use replay_common::text::{plural, printable};
 use replay_common::{Error, ErrorKind, Usage};
+use replay_contents::{Store, Stores};
 use replay_engine::failures::Stored as Record;
 use replay_engine::takedowns::owner;
-use replay_model::Swhid;
+use replay_model::{Swhid, SwhidKind};
+use replay_storage::objstorage::FileId;
 use replay_storage::{Holdings, Remover, Stored, Target};
 use serde::Serialize;
 
 use super::choice::{Choice, Chosen, Wanted};
+use super::files::{self, Found};
+use super::holder::holder_of;
 use super::setup::{STORAGE, Setup};
 use crate::failures::Filter;
 use crate::jobs::JobContext;
 use crate::redis_client::Redis;
 use crate::takedowns::save_file::{Item, SaveWriter, can_hold};
-use crate::takedowns::{Decision, SERVER, State, Subject, owner_of_record, wait_for_earlier_writes};
+use crate::takedowns::{Decision, Fact, History, SERVER, State, Subject, owner_of_record, wait_for_earlier_writes};
 
 const TARGETS_AT_ONCE: usize = 200;
 
+const FILES_STAY: &str = "The contents' files, until `remove` is also run with a config that has `objstorage_dst`.";
+const ROWS_STAY: &str = "The objects in the storage, until `remove` is also run with a config that has `storage`.";
 const LEFTOVERS: [&str; 3] = [
-    "The bytes of files in the object storage, and whatever else was made from the storage: dumps, a search index, \
-     cooked archives, the topics of a `journal_writer`.",
+    "Whatever was made from the mirror: dumps, a search index, cooked archives, the topics of a `journal_writer`.",
     "The objects that these point at, and the metadata on these, unless they are named too.",
-    "The SWHIDs and URLs in the register and in the workers' logs.",
+    "The SWHIDs, hashes and URLs in the register and in the workers' logs.",
 ];
 
 pub(crate) struct Options {
@@ -50,6 +55,9 @@ pub(crate) struct Plan {
     /// Why each of the rows that cannot be saved makes no object.
     pub unreadable: Vec<String>,
     pub failure_records: u64,
+    pub files: u64,
+    /// In an object storage that may not delete.
+    pub files_that_stay: u64,
     pub left_out: BTreeMap<&'static str, u64>,
     pub stays: Vec<&'static str>,
     /// No worker has used this Redis yet, so it may be the wrong one.
@@ -73,7 +81,15 @@ pub(crate) struct Removal {
     objects: Vec<Chosen>,
     targets: Vec<Target>,
     remover: Option<Arc<dyn Remover>>,
+    stores: Option<Stores>,
     records: Option<Redis>,
+}
+
+/// What is in the file, and may be deleted.
+#[derive(Default)]
+struct Saved {
+    record_keys: Vec<String>,
+    files: Vec<(Arc<Store>, FileId)>,
 }
 
 impl Removal {
@@ -81,6 +97,7 @@ impl Removal {
     pub(crate) async fn plan(context: &JobContext, options: Options) -> anyhow::Result<Self> {
         let setup = Setup::read(context)?;
         let remover = match (options.record_only, &options.save) {
+            _ if setup.config.is_for_files() => None,
             (false, _) => Some(remover_of(&setup)?),
             (true, Some(_)) if setup.config.has("storage") => setup.config.storage()?.open_remover()?,
             (true, _) => None,
@@ -90,16 +107,31 @@ impl Removal {
             setup.read_new_notifications().await?;
         }
         let Choice { objects, left_out } = options.wanted.choose(&setup, [State::Undecided, State::Removed]).await?;
-        let targets = objects.iter().map(target_of).collect::<Result<_, _>>()?;
-        let stays = remover.iter().flat_map(|remover| remover.leftovers()).chain(&LEFTOVERS).copied().collect();
+        let targets: Vec<Target> = objects.iter().map(target_of).collect::<Result<_, _>>()?;
+        let has_files = setup.config.has_files() && (options.save.is_some() || !options.record_only);
+        let stores = if has_files { holder_of(&setup.config, &setup.replayer)?.files } else { None };
+        let has_contents = targets.iter().any(|target| target.swhid.kind == SwhidKind::Content);
+        let elsewhere =
+            [(has_contents && !setup.config.has_files(), FILES_STAY), (setup.config.is_for_files(), ROWS_STAY)];
+        let elsewhere = elsewhere.into_iter().filter(|(applies, _)| *applies).map(|(_, sentence)| sentence);
+        let stays = elsewhere
+            .chain(remover.iter().flat_map(|remover| remover.leftovers()).chain(&LEFTOVERS).copied())
+            .collect();
         let records = setup.replayer.error_reporter.clone().map(Redis::new);
-        let plan = Plan { left_out, stays, is_register_new, saves_objects: remover.is_some(), ..Plan::default() };
-        let mut removal = Self { plan, setup, options, objects, targets, remover, records };
+        let plan = Plan {
+            left_out,
+            stays,
+            is_register_new,
+            saves_objects: remover.is_some() || setup.config.is_for_files(),
+            ..Plan::default()
+        };
+        let mut removal = Self { plan, setup, options, objects, targets, remover, stores, records };
         removal.survey().await.and(Ok(removal))
     }
 
     async fn survey(&mut self) -> anyhow::Result<()> {
-        let mut stored = HashSet::new();
+        let (mut stored, mut ids) =
+            (HashSet::new(), BTreeSet::from_iter(self.objects.iter().flat_map(|it| it.history.files())));
         if let Some(remover) = &self.remover {
             if !self.options.record_only {
                 self.patiently(|| remover.check_removing()).await?;
@@ -109,6 +141,7 @@ impl Removal {
                     match savable(object) {
                         Ok(object) => {
                             stored.extend(owner(&object));
+                            ids.extend(object.as_content().and_then(FileId::of));
                             *self.plan.types.entry(object.object_type().name()).or_default() += 1;
                         }
                         Err(problem) => self.plan.unreadable.push(problem),
@@ -116,18 +149,25 @@ impl Removal {
                 }
             }
         }
+        for (stores, id) in self.stores.iter().flat_map(|stores| ids.iter().map(move |id| (stores, id))) {
+            let Found { deletable, stays, problem, .. } = files::find(&self.setup, stores, id).await?;
+            stored.extend(id.swhid().filter(|_| stays || !deletable.is_empty()));
+            self.plan.files += u64::from(!deletable.is_empty());
+            self.plan.files_that_stay += u64::from(stays);
+            self.plan.unreadable.extend(problem);
+        }
         let planned = |(Target { swhid, .. }, Chosen { url, .. }): (&Target, &Chosen)| Planned {
             swhid: swhid.to_string(),
             url: url.clone(),
-            stored: self.remover.as_ref().map(|_| stored.contains(swhid)),
+            stored: (self.remover.is_some() || self.stores.is_some()).then(|| stored.contains(swhid)),
         };
         self.plan.objects = self.targets.iter().zip(&self.objects).map(planned).collect();
         self.plan.failure_records = self.failure_records(|_| Ok(())).await?.len() as u64;
         Ok(())
     }
 
-    pub(crate) async fn carry_out(&self) -> anyhow::Result<()> {
-        let Self { setup: setup @ Setup { register, outages, .. }, options, .. } = self;
+    pub(crate) async fn carry_out(&mut self) -> anyhow::Result<()> {
+        let Self { setup: setup @ Setup { register, outages, .. }, options, .. } = &*self;
         let no_file = "nothing was deleted: give --save a file for the objects";
         anyhow::ensure!(options.save.is_some() || options.record_only, Usage(no_file.into()));
         self.check_all_can_be_saved(self.plan.unreadable.len())?;
@@ -142,15 +182,19 @@ impl Removal {
         tracing::debug!("the decision is noted");
         wait_for_earlier_writes(register, outages).await?;
 
-        let record_keys = self.save().await?;
+        let Saved { record_keys, files } = self.save().await?;
         tracing::debug!("the objects are saved");
 
+        let refused = if options.record_only { 0 } else { files::delete(setup, &files).await?.len() as u64 };
         self.delete().await?;
         for (redis, keys) in self.records.iter().flat_map(|it| record_keys.chunks(1000).map(move |keys| (it, keys))) {
             outages.retry("Redis", || redis.delete(keys)).await?;
         }
         let subjects = Vec::from_iter(self.targets.iter().map(|target| Subject::Object(target.swhid)));
-        Ok(outages.retry(SERVER, || register.touch(&subjects)).await?)
+        outages.retry(SERVER, || register.touch(&subjects)).await?;
+        (self.plan.files, self.plan.files_that_stay) =
+            (self.plan.files.saturating_sub(refused), self.plan.files_that_stay + refused);
+        Ok(())
     }
 
     fn open_file(&self) -> Result<Option<SaveWriter>, Error> {
@@ -162,17 +206,23 @@ impl Removal {
             return Ok(());
         }
         Err(Error::setup(
-            format!("nothing was deleted, as {} cannot be saved", plural(unreadable as u64, "damaged row")),
+            format!("nothing was deleted, as {} cannot be saved", plural(unreadable as u64, "damaged object")),
             "Mend them with `replay verify --deep --repair`, or add --discard-unreadable to delete them for good.",
         ))
     }
 
-    /// Gives the keys of the failure records.
-    async fn save(&self) -> anyhow::Result<Vec<String>> {
-        let Some(mut file) = self.open_file()? else { return self.failure_records(|_| Ok(())).await };
+    async fn save(&self) -> anyhow::Result<Saved> {
+        let (Setup { register, outages, .. }, mut saved) = (&self.setup, Saved::default());
+        let Some(mut file) = self.open_file()? else {
+            return Ok(Saved { record_keys: self.failure_records(|_| Ok(())).await?, ..saved });
+        };
         let mut unreadable = 0;
         for (remover, targets) in self.portions() {
             let Holdings { objects, changed } = self.patiently(|| remover.holdings(targets)).await?;
+            // Once the rows are gone, only the register can name their files.
+            let ids = objects.iter().flatten().filter_map(|object| FileId::of(object.as_content()?));
+            let facts = Vec::from_iter(ids.filter_map(|id| Fact::of_file(&id)));
+            outages.retry(SERVER, || register.add(&facts)).await?;
             let objects = objects.into_iter().map(|it| savable(it).map(Item::Object));
             for item in objects.chain(changed.into_iter().filter_map(|it| savable(it).ok()).map(Item::Changed).map(Ok))
             {
@@ -182,9 +232,19 @@ impl Removal {
                 }
             }
         }
+        if let Some(stores) = &self.stores {
+            let subjects = Vec::from_iter(self.objects.iter().map(|it| it.history.subject.clone()));
+            for id in outages.retry(SERVER, || register.histories(&subjects)).await?.iter().flat_map(History::files) {
+                let Found { bytes, deletable, problem, .. } = files::find(&self.setup, stores, &id).await?;
+                bytes.map(|bytes| file.add(&Item::File(id.clone(), bytes))).transpose()?;
+                unreadable += usize::from(problem.is_some());
+                saved.files.extend(deletable.into_iter().map(|store| (store, id.clone())));
+            }
+        }
         self.check_all_can_be_saved(unreadable)?;
-        let keys = self.failure_records(|it| file.add(&Item::Record(it.key.text.clone(), it.value.clone()))).await?;
-        Ok(file.commit().and(Ok(keys))?)
+        saved.record_keys =
+            self.failure_records(|it| file.add(&Item::Record(it.key.text.clone(), it.value.clone()))).await?;
+        Ok(file.commit().and(Ok(saved))?)
     }
 
     async fn delete(&self) -> anyhow::Result<()> {
@@ -221,17 +281,12 @@ impl Removal {
         Ok(keys.into_iter().collect())
     }
 
-    /// Waits out outages. A refusal is final, as there is no object to blame for it.
     async fn patiently<T, F: Future<Output = Result<T, Error>>>(&self, call: impl Fn() -> F) -> Result<T, Error> {
         let deadline = self.setup.replayer.deadlines.call;
-        let attempt = || async {
-            let late = |_| Error::new(ErrorKind::Outage, format!("no answer in {deadline:?}"));
-            match tokio::time::timeout(deadline, call()).await.map_err(late).flatten() {
-                Err(error) if error.kind() != ErrorKind::Refused => Err(error),
-                outcome => Ok(outcome),
-            }
-        };
-        self.setup.outages.retry(STORAGE, attempt).await.flatten()
+        let late = |_| Error::new(ErrorKind::Outage, format!("no answer in {deadline:?}"));
+        self.setup
+            .patiently(STORAGE, || async { tokio::time::timeout(deadline, call()).await.map_err(late).flatten() })
+            .await
     }
 }
 

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use replay_common::text::plural;
 use replay_common::{Error, Usage};
@@ -11,6 +12,7 @@ use replay_model::ObjectType;
 use replay_storage::{Access, Entry, Reader, Retrying, Storage};
 use serde::Serialize;
 
+use super::files;
 use super::setup::Setup;
 use crate::jobs::JobContext;
 use crate::jobs::runner::until_stopped;
@@ -25,6 +27,10 @@ pub(crate) struct Outcome {
     /// How many objects of each type are stored again.
     pub types: BTreeMap<&'static str, u64>,
     pub failure_records: u64,
+    pub files: u64,
+    /// What the file holds, and this config has no place for.
+    pub objects_left: u64,
+    pub files_left: u64,
     /// How many of the names had messages held back, which the file may lack.
     pub held_back: u64,
 }
@@ -36,16 +42,15 @@ pub(crate) async fn run(context: &JobContext, path: &Path) -> anyhow::Result<Out
 
 async fn restore(setup: &Setup, path: &Path) -> anyhow::Result<Outcome> {
     let Setup { config, replayer, register, outages } = setup;
-    let (names, records) = contents_of(path)?;
-    let (pipeline, redis) = (config.storage()?, replayer.error_reporter.clone().map(Redis::new));
+    let ((names, records), redis) = (contents_of(path)?, replayer.error_reporter.clone().map(Redis::new));
     let nowhere = "the file holds failure records, and the config has no `replayer.error_reporter` to put them back in";
     anyhow::ensure!(records == 0 || redis.is_some(), Usage(nowhere.into()));
-    anyhow::ensure!(pipeline.is_durable(), Usage("this `storage` keeps nothing: restore into a real one".into()));
     let gate = Gate::open(&register.config, replayer.deadlines.call, outages).await?;
-    let guarded = Guard::around(pipeline.open_backend()?, Some(&gate), pipeline.open_reader()?);
-    let storage = Retrying::new(guarded, replayer.deadlines, outages.clone()).without_evidence();
-    storage.check(Access::Write).await?;
-    let reader = setup.reader().await?;
+    let storage = if config.is_for_files() { None } else { Some(open_storage(setup, &gate).await?) };
+    let holder = setup.holder().await?;
+    if let Some(stores) = &holder.files {
+        stores.wait_for_all(Access::Write).await?;
+    }
 
     let histories = register.histories(&names).await?;
     let removed = histories.iter().filter(|history| history.state() == State::Removed);
@@ -60,7 +65,7 @@ async fn restore(setup: &Setup, path: &Path) -> anyhow::Result<Outcome> {
         while let Some(items) = file.next()? {
             let mut batches = BTreeMap::<ObjectType, Vec<Entry>>::new();
             for item in items {
-                match (item, &reader, &redis) {
+                match (item, holder.reader(), &redis) {
                     (Item::Object(object), ..) if object.as_origin().is_some() == wants_origins => {
                         batches.entry(object.object_type()).or_default().push(object.into());
                     }
@@ -68,13 +73,23 @@ async fn restore(setup: &Setup, path: &Path) -> anyhow::Result<Outcome> {
                         failed += put_back(reader, object.into()).await?
                     }
                     (Item::Record(key, value), _, Some(redis)) if !wants_origins => {
-                        outages.retry("Redis", || redis.put_back(&key, &value)).await?;
+                        outages.retry("Redis", || redis.put_unless_taken(&key, &value)).await?;
                     }
+                    (Item::File(id, bytes), ..) if !wants_origins => match &holder.files {
+                        Some(stores) => {
+                            files::put_back(setup, stores, &id, &bytes).await.map(|()| outcome.files += 1)?
+                        }
+                        None => outcome.files_left += 1,
+                    },
                     _ => {}
                 }
             }
             for (object_type, batch) in batches {
-                let absent = add(&storage, &batch).await?;
+                let Some(storage) = &storage else {
+                    outcome.objects_left += batch.len() as u64;
+                    continue;
+                };
+                let absent = add(storage, &batch).await?;
                 *outcome.types.entry(object_type.name()).or_default() += batch.len() as u64 - absent;
                 failed += absent;
             }
@@ -85,6 +100,14 @@ async fn restore(setup: &Setup, path: &Path) -> anyhow::Result<Outcome> {
     Ok(outcome)
 }
 
+async fn open_storage(Setup { config, replayer, outages, .. }: &Setup, gate: &Arc<Gate>) -> anyhow::Result<Retrying> {
+    let pipeline = config.storage()?;
+    anyhow::ensure!(pipeline.is_durable(), Usage("this `storage` keeps nothing: restore into a real one".into()));
+    let guarded = Guard::around(pipeline.open_backend()?, Some(gate), pipeline.open_reader()?);
+    let storage = Retrying::new(guarded, replayer.deadlines, outages.clone()).without_evidence();
+    Ok(storage.check(Access::Write).await.and(Ok(storage))?)
+}
+
 /// Reads all of it, so that a damaged file changes nothing. Gives its names, and the number of its failure records.
 fn contents_of(path: &Path) -> Result<(Vec<Subject>, u64), Error> {
     let (mut file, mut names, mut records) = (SaveReader::open(path)?, Vec::new(), 0);
@@ -93,7 +116,7 @@ fn contents_of(path: &Path) -> Result<(Vec<Subject>, u64), Error> {
             match item {
                 Item::Name(swhid) => names.push(Subject::Object(swhid)),
                 Item::Record(..) => records += 1,
-                Item::Object(_) | Item::Changed(_) => {}
+                Item::Object(_) | Item::Changed(_) | Item::File(..) => {}
             }
         }
     }

@@ -9,12 +9,12 @@ use metrics::{counter, describe_counter, describe_gauge, gauge};
 use replay_common::Error;
 use replay_common::text::plural;
 use replay_engine::journal::{JournalConfig, JournalSource};
-use replay_storage::Pipeline;
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
-use crate::config::ReplayerConfig;
-use crate::takedowns::{Census, Counts, Notifications, Register};
+use super::holder::holder_of;
+use crate::config::{Config, ReplayerConfig};
+use crate::takedowns::{Census, Counts, Gate, Notifications, Register};
 
 const INTERVAL: Duration = Duration::from_secs(2);
 const NOTIFICATIONS_INTERVAL: Duration = Duration::from_secs(20);
@@ -63,15 +63,29 @@ pub(crate) struct Upkeep {
 impl Upkeep {
     pub(crate) fn new(
         register: &Arc<Register>,
-        storage: &Pipeline,
+        config: &Config,
         journal: &JournalConfig,
         replayer: &ReplayerConfig,
-    ) -> Result<Self, Error> {
+    ) -> anyhow::Result<Self> {
         let notifications = match &journal.source {
             JournalSource::Kafka(kafka) => Notifications::new(register, kafka, replayer.memory_limit),
             _ => None,
         };
-        Ok(Self { census: Census::new(register.clone(), storage.open_reader()?, &storage.address()), notifications })
+        Ok(Self { census: Census::new(register.clone(), holder_of(config, replayer)?), notifications })
+    }
+
+    /// `None` without a gate. It reads the notifications before the worker's first message, so that the worker notices
+    /// one with an object that they list.
+    pub(crate) async fn of_worker(
+        gate: Option<&Arc<Gate>>,
+        config: &Config,
+        journal: &JournalConfig,
+        replayer: &ReplayerConfig,
+    ) -> anyhow::Result<Option<Self>> {
+        let Some(gate) = gate else { return Ok(None) };
+        let upkeep = Self::new(&gate.register, config, journal, replayer)?;
+        upkeep.read_notifications().await;
+        Ok(Some(upkeep))
     }
 
     /// Brings the counts up to date first, as far as `budget` allows.
@@ -149,9 +163,8 @@ impl Upkeep {
         }
     }
 
-    /// Unless another worker just has. A worker does so before its first message too, so that it notices one with an
-    /// object that a notification lists. A failure shows in the report.
-    pub(crate) async fn read_notifications(&self) {
+    /// Unless another worker just has. A failure shows in the report.
+    async fn read_notifications(&self) {
         if let Some(notifications) = &self.notifications
             && self.census.register.take_turn("notifications", NOTIFICATIONS_INTERVAL).await == Ok(true)
         {
