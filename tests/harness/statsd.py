@@ -16,10 +16,10 @@ class Statsd:
         self.env = {"STATSD_HOST": HOST, "STATSD_PORT": str(self._socket.getsockname()[1])}
 
     def packets(self) -> list[str]:
-        """All that came so far. The system drops what overflows its buffer between two calls."""
+        """Each line that came so far. The system drops what overflows its buffer between two calls."""
         with suppress(BlockingIOError):
             while True:
-                self._packets.append(self._socket.recv(65536).decode())
+                self._packets += self._socket.recv(65536).decode().splitlines()
         return self._packets
 
     def close(self) -> None:
