@@ -1,9 +1,9 @@
 """`schemas proxy`, `export` and `import`, on two Apicurio registries and a stand-in for Confluent's."""
 
 import fcntl
-import json
 import zipfile
 from base64 import b64encode
+from functools import partial
 
 import pytest
 from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient
@@ -11,12 +11,9 @@ from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerialize
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 from harness import HOST
-from harness.ports import free_port, listens
-from harness.registries import ConfluentStandIn, Registry
+from harness.registries import ConfluentStandIn, Registry, link_config, record, reference_to, start_proxy
 from harness.relay import Relay
 from harness.sites import Record, Site, unique_name
-
-RENAME = {"type": "rename", "rename": {"remove_prefix": "old-", "add_prefix": "new-"}}
 
 
 @pytest.fixture
@@ -40,31 +37,7 @@ def target(own, servers, m):
 
 @pytest.fixture
 def config(m):
-    def make(old=None, new=None, brokers=(f"{HOST}:1", f"{HOST}:1"), **keys):
-        clusters = {
-            alias: {"brokers": [broker]} | ({"registry": url} if url else {})
-            for alias, broker, url in zip((m, "new"), brokers, (old, new), strict=True)
-        }
-        link = {"source": m, "target": "new", "topics": [m], "groups": [], "topic_name_transform": RENAME}
-        return {"mirror": {"clusters": clusters, "links": [link | keys]}}
-
-    return make
-
-
-def record(name, namespace, **fields):
-    fields = [{"name": field, "type": kind} for field, kind in fields.items()]
-    return json.dumps({"type": "record", "name": name, "namespace": namespace, "fields": fields})
-
-
-def reference_to(subject, name):
-    return {"name": name, "subject": subject, "version": 1}
-
-
-def start_proxy(replay, config):
-    port = free_port()
-    process = replay.start(config, "schemas", "proxy", "--listen", f"{HOST}:{port}")
-    process.wait_until(lambda: listens(port), "the proxy")
-    return Registry(port, ""), process
+    return partial(link_config, m)
 
 
 def encode(registry, topic, schema, value, **settings):
@@ -273,3 +246,66 @@ def test_bad_files_are_refused_and_a_failed_export_leaves_none(own, replay, conf
 
     assert "read-only" in replay.run(link, "schemas", "proxy", "--listen", f"{HOST}:0", expect=2).stderr
     assert "clusters.new.registry" in replay.run(config(), "schemas", "import", good, expect=2).stderr
+
+
+def test_every_list_is_read_to_its_end(own, replay, config, m):
+    source, target = own(ConfluentStandIn()), own(ConfluentStandIn())
+    for hidden in "abc":
+        source.add(hidden, 1, 1, '"int"')
+    for number in range(1, 6):
+        source.add(f"old-{m}-key", number, number, record(f"Key{number}", m) if number > 1 else '"int"')
+    link = config(source.url, target.url, schemas="proxied")
+
+    proxy, _ = start_proxy(replay, link)
+    assert proxy.subjects() == [f"new-{m}-key"]
+    assert proxy.get("/schemas/ids/1/versions") == [{"subject": f"new-{m}-key", "version": 1}]
+    replay.run(link, "schemas", "export", "-o", "schemas.zip")
+    replay.run(link, "schemas", "import", "schemas.zip")
+    assert [(it["version"], it["id"]) for it in target.versions] == [(n, n) for n in range(1, 6)]
+
+
+@pytest.mark.parametrize("path", ["", "/apis/ccompat/v6"])
+def test_a_list_that_is_cut_short_is_not_taken_for_the_whole(own, replay, config, m, path):
+    """As Apicurio looks behind a gateway that renames its routes, or hides its own API."""
+    source = own(ConfluentStandIn(path))
+    for number in range(1001):
+        source.add(f"old-{m}-R{number}", 1, 1, '"int"')
+    source.cap = 1000
+    link = config(source.url, schemas="proxied")
+    assert "exactly 1000" in replay.run(link, "schemas", "export", "-o", "schemas.zip", expect=1).stderr
+    assert start_proxy(replay, link)[0].ask("GET", "/subjects").status_code == 502
+
+    del source.versions[2:]
+    done = replay.run(link, "schemas", "export", "-o", "schemas.zip")
+    assert "2 subjects" in done.stdout and ("may be missed" in done.stderr) == bool(path)
+
+
+def test_other_contexts_have_ids_of_their_own(own, replay, config, source, m):
+    stand_in, target = own(ConfluentStandIn()), own(ConfluentStandIn())
+    stand_in.add(f"old-{m}-key", 1, 1, '"int"')
+    for context, text in [("a", '"string"'), ("b", '"bytes"')]:
+        target.add(f":.{context}:new-{m}-key", 1, 1, text)
+    link = config(stand_in.url, target.url)
+    replay.run(link, "schemas", "export", "-o", "schemas.zip")
+    replay.run(link, "schemas", "import", "schemas.zip")
+    assert target.get(f"/subjects/new-{m}-key/versions/1")["id"] == 1
+
+    # A file has one set of ids, so it can neither take from another context nor add to one.
+    export = replay.run(config(target.url, subjects=[".*"]), "schemas", "export", "-o", "all.zip", expect=1)
+    assert f":.a:new-{m}-key`: it is in another context" in export.stderr
+    source.register(f":.a:{m}", record("Plain", m))
+    link = config(source.url, target.url, subjects=[f".*{m}"])
+    replay.run(link, "schemas", "export", "-o", "schemas.zip")
+    assert "another context" in replay.run(link, "schemas", "import", "schemas.zip", expect=1).stderr
+    assert len(target.versions) == 3
+
+
+def test_one_schema_under_two_ids_is_not_blamed_on_the_target(own, replay, config, m):
+    source, target = own(ConfluentStandIn()), own(ConfluentStandIn())
+    source.add(f"old-{m}-key", 1, 1, '"int"')
+    source.add(f"old-{m}-value", 1, 2, '"int"')
+    link = config(source.url, target.url)
+    replay.run(link, "schemas", "export", "-o", "schemas.zip")
+    errors = replay.run(link, "schemas", "import", "schemas.zip", expect=1).stderr
+    assert "repeat a schema of the file" in errors and "empty" not in errors
+    assert target.versions == []

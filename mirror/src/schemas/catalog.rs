@@ -6,10 +6,18 @@ use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::subjects::is_addressable;
+use super::http::is_segment;
 
 /// The type of a schema that names none.
 pub(super) const AVRO: &str = "AVRO";
+/// Apicurio has other types of artifact too, which are no subjects.
+pub(super) const TYPES: [&str; 3] = [AVRO, "JSON", "PROTOBUF"];
+/// Apicurio's name for the rule that holds a compatibility level.
+pub(super) const COMPATIBILITY: &str = "COMPATIBILITY";
+/// Apicurio's state for a version that is soft-deleted.
+pub(super) const DISABLED: &str = "DISABLED";
+/// Apicurio's state for a version that is not published yet.
+pub(super) const DRAFT: &str = "DRAFT";
 const LEVELS: [&str; 7] =
     ["NONE", "BACKWARD", "BACKWARD_TRANSITIVE", "FORWARD", "FORWARD_TRANSITIVE", "FULL", "FULL_TRANSITIVE"];
 
@@ -67,7 +75,11 @@ impl Schema {
     pub(super) fn is_like(&self, other: &Self) -> bool {
         let json = |schema: &Self| serde_json::from_str::<Value>(&schema.text).ok();
         let same_text = self.text == other.text || json(self).is_some_and(|ours| Some(ours) == json(other));
-        same_text && BTreeSet::from_iter(&self.references) == BTreeSet::from_iter(&other.references)
+        same_text && self.refers_as(other)
+    }
+
+    pub(super) fn refers_as(&self, other: &Self) -> bool {
+        BTreeSet::from_iter(&self.references) == BTreeSet::from_iter(&other.references)
     }
 }
 
@@ -110,7 +122,7 @@ impl Catalog {
         let mut seen: BTreeSet<&String> = pending.iter().copied().collect();
         let mut selected = Self { compatibility: self.compatibility.clone(), ..Self::default() };
         while let Some((name, subject)) = pending.pop().and_then(|name| self.subjects.get_key_value(name)) {
-            ensure!(is_addressable(name), "the subject `{name}` cannot be put into a URL");
+            ensure!(is_segment(name), "the subject `{name}` cannot be put into a URL");
             for (number, version) in &subject.versions {
                 let schema = self.schema(version.id).with_context(|| format!("version {number} of `{name}`"))?;
                 let mut renamed = schema.clone();

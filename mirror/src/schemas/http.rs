@@ -16,6 +16,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'
 pub(super) const CONFLUENT_JSON: &str = "application/vnd.schemaregistry.v1+json";
 
 /// The root of an API.
+#[derive(Clone)]
 pub(super) struct Endpoint {
     http: reqwest::Client,
     pub url: Url,
@@ -44,6 +45,11 @@ impl Endpoint {
     }
 }
 
+/// Whether a path can hold it. Clients and servers resolve these three away, however they are escaped.
+pub(super) fn is_segment(text: &str) -> bool {
+    !matches!(text, "" | "." | "..")
+}
+
 /// Text as one segment of a path.
 pub(super) fn escape(segment: &str) -> String {
     utf8_percent_encode(segment, ESCAPED).to_string()
@@ -53,7 +59,7 @@ fn below(root: &Url, segments: &[impl AsRef<str>]) -> anyhow::Result<Url> {
     let mut path = root.path().trim_end_matches('/').to_owned();
     for segment in segments {
         let segment: &str = segment.as_ref();
-        ensure!(!matches!(segment, "" | "." | ".."), "`{segment}` cannot be put into a URL");
+        ensure!(is_segment(segment), "`{segment}` cannot be put into a URL");
         path.push('/');
         path.push_str(&escape(segment));
     }

@@ -7,9 +7,12 @@ use futures::{StreamExt, TryStreamExt, stream};
 use reqwest::Method;
 use serde_json::{Value, json};
 
+use super::apicurio::{self, Apicurio};
 use super::archive::{self, Archive};
-use super::catalog::{Catalog, Schema};
+use super::batches::{MOST_VERSIONS, batches};
+use super::catalog::{Catalog, Schema, Subject};
 use super::plan::{self, Plan, Unique};
+use super::reading::{self, is_in_other_context};
 use super::registry::{Client, REQUESTS_AT_ONCE, WITH_DELETED};
 
 const IMPORT: &str = "IMPORT";
@@ -17,6 +20,7 @@ const IMPORT: &str = "IMPORT";
 /// An import that has been compared with its target, and fits.
 pub(super) struct Import<'a> {
     target: &'a Client,
+    apicurio: Option<Apicurio>,
     wanted: &'a Catalog,
     held: Archive,
     pub plan: Plan,
@@ -25,22 +29,23 @@ pub(super) struct Import<'a> {
 impl<'a> Import<'a> {
     /// Only reads. Each clash is logged, and any is an error.
     pub(crate) async fn compare(target: &'a Client, wanted: &'a Catalog) -> anyhow::Result<Self> {
-        let (held, unique) = if target.is_apicurio() {
-            (read_apicurio(target).await?, Unique::Text)
-        } else {
-            (read_confluent(target, wanted).await?, Unique::TextAndReferences)
+        target.check().await?;
+        let apicurio = Apicurio::find(target).await?;
+        ensure!(
+            apicurio.is_some() || !apicurio::is_behind(target),
+            "only Apicurio's own API can import, and it does not answer under /apis/registry/ beside {}",
+            target.url()
+        );
+        if let Some(name) = wanted.subjects.keys().find(|name| is_in_other_context(target, name)) {
+            bail!("the target would put `{name}` into another context, where its ids mean other schemas");
+        }
+        let mut held = match &apicurio {
+            Some(apicurio) => read_apicurio(target, apicurio).await?,
+            None => read_confluent(target).await?,
         };
-        let clashes = plan::clashes(wanted, &held.catalog, unique);
-        for clash in &clashes {
-            tracing::error!("{clash}");
-        }
-        if !clashes.is_empty() {
-            bail!(
-                "{} of the versions clash with the target. Import into an empty registry, or `exclude` their topics",
-                clashes.len()
-            );
-        }
-        Ok(Self { target, wanted, plan: Plan::new(wanted, &held.catalog)?, held })
+        adopt_spellings(target, &mut held.catalog, wanted).await?;
+        check_room(wanted, &held.catalog, apicurio.as_ref())?;
+        Ok(Self { target, apicurio, wanted, plan: Plan::new(wanted, &held.catalog)?, held })
     }
 
     pub(super) async fn run(&self) -> anyhow::Result<()> {
@@ -52,11 +57,10 @@ impl<'a> Import<'a> {
         if let Some(level) = &self.plan.global_rule {
             self.set_level(&["config"], level).await?;
         }
-        if self.target.is_apicurio() {
-            self.upload().await?;
-        } else {
-            self.post_in_import_mode().await?;
+        if let Some(apicurio) = &self.apicurio {
+            return self.upload(apicurio).await;
         }
+        self.post_in_import_mode().await?;
         for (subject, level) in &self.plan.rules {
             self.set_level(&["config", subject], level).await?;
         }
@@ -64,27 +68,29 @@ impl<'a> Import<'a> {
     }
 
     async fn set_level(&self, path: &[&str], level: &str) -> anyhow::Result<()> {
-        // Apicurio takes NONE as an order to delete the rule that the zip has just brought.
-        if self.target.is_apicurio() && self.target.level(path).await?.as_deref() == Some(level) {
-            return Ok(());
-        }
         self.change(Method::PUT, path, &[], Some(&json!({"compatibility": level}))).await
     }
 
-    async fn upload(&self) -> anyhow::Result<()> {
-        let mut missing = Catalog::default();
-        for (name, number) in &self.plan.versions {
-            let Some(version) = self.wanted.version(name, *number) else { continue };
-            missing.subjects.entry(name.clone()).or_default().versions.insert(*number, version);
-            missing.schemas.insert(version.id, self.wanted.schema(version.id)?.clone());
+    async fn upload(&self, apicurio: &Apicurio) -> anyhow::Result<()> {
+        let mut held = self.held.clone();
+        for batch in batches(self.wanted, &self.plan.versions)? {
+            apicurio.import(archive::pack(&batch, &held, unique(Some(apicurio)))?).await?;
+            held.note(batch);
         }
+        // A zip adds a rule, but replaces none.
+        let mut added = Vec::new();
         for (name, level) in &self.plan.rules {
-            missing.subjects.entry(name.clone()).or_default().compatibility = Some(level.clone());
+            if held.catalog.subjects.get(name).is_some_and(|it| it.compatibility.is_some()) {
+                apicurio.replace_level(name, level).await?;
+            } else {
+                added.push((name.clone(), Subject { compatibility: Some(level.clone()), ..Subject::default() }));
+            }
         }
-        if missing.subjects.is_empty() {
-            return Ok(());
+        for subjects in added.chunks(MOST_VERSIONS) {
+            let rules = Catalog { subjects: subjects.iter().cloned().collect(), ..Catalog::default() };
+            apicurio.import(archive::pack(&rules, &held, unique(Some(apicurio)))?).await?;
         }
-        self.target.upload(archive::pack(&missing, &self.held)?).await
+        Ok(())
     }
 
     /// Afterwards no subject is left in that mode, not even by an earlier run that was killed.
@@ -150,8 +156,7 @@ impl<'a> Import<'a> {
         if let Some((name, number)) = plan.versions.first() {
             bail!("the target dropped {} of the versions, such as version {number} of `{name}`", plan.versions.len());
         }
-        // Apicurio keeps no rule for NONE where there was another.
-        if let Some((name, level)) = plan.rules.iter().find(|(_, it)| *it != "NONE" || !self.target.is_apicurio()) {
+        if let Some((name, level)) = plan.rules.first_key_value() {
             bail!("`{name}` did not get the compatibility level {level}");
         }
         let checks = self.wanted.schemas.iter().map(|(id, schema)| self.check_id(*id, schema, &held.catalog));
@@ -165,33 +170,74 @@ impl<'a> Import<'a> {
         }
         let subject = held.versions().find(|(_, _, version)| version.id == id).map_or("", |(name, _, _)| name);
         ensure!(
-            !self.target.is_apicurio() && looks_up_as(self.target, subject, schema, id).await?,
+            served.refers_as(schema) && looks_up_as(self.target, subject, schema, id).await?,
             "the id {id} of `{subject}` gives another schema; on Apicurio, switch the legacy id mode off"
         );
         Ok(())
     }
 }
 
+fn unique(apicurio: Option<&Apicurio>) -> Unique {
+    if apicurio.is_none_or(Apicurio::tells_references_apart) { Unique::TextAndReferences } else { Unique::Text }
+}
+
+fn check_room(wanted: &Catalog, held: &Catalog, apicurio: Option<&Apicurio>) -> anyhow::Result<()> {
+    let refuse = |problems: Vec<String>, cause: &str| {
+        for problem in &problems {
+            tracing::error!("{problem}");
+        }
+        ensure!(problems.is_empty(), "{} of the versions {cause}, or `exclude` their topics", problems.len());
+        Ok(())
+    };
+    // Twins that the target already holds have shown that they fit.
+    let mut new = wanted.clone();
+    new.schemas.retain(|id, _| !held.schemas.contains_key(id));
+    refuse(
+        plan::twins(&new, Unique::TextAndReferences),
+        "repeat a schema of the file under another id, and the target gives a schema only one. Keep the source's \
+         registry for their readers",
+    )?;
+    if let Some(release) = apicurio.map(|it| &it.release) {
+        let cause = format!(
+            "repeat a text of the file with other references, which Apicurio {release} cannot tell apart. Import \
+             into 2.4.2 or later"
+        );
+        refuse(plan::twins(&new, unique(apicurio)), &cause)?;
+    }
+    if apicurio.is_some_and(Apicurio::is_3) {
+        refuse(
+            plan::out_of_order(wanted, held),
+            "would wrongly become the latest, as Apicurio 3 goes by the order of arrival. Import into an empty registry",
+        )?;
+    }
+    refuse(plan::clashes(wanted, held, unique(apicurio)), "clash with the target. Import into an empty registry")
+}
+
 /// Its own export also shows the ids that other groups of artifacts have taken.
-async fn read_apicurio(target: &Client) -> anyhow::Result<Archive> {
-    let mut held = archive::unpack(&target.download().await?).context("the target's own export")?;
+async fn read_apicurio(target: &Client, apicurio: &Apicurio) -> anyhow::Result<Archive> {
+    let mut held = archive::unpack(&apicurio.export().await?).context("the target's own export")?;
     held.catalog.compatibility = target.level(&["config"]).await?;
     Ok(held)
 }
 
-/// Confluent's registry normalises a schema's text. Where it finds ours under the same id, ours replaces its own.
-async fn read_confluent(target: &Client, wanted: &Catalog) -> anyhow::Result<Archive> {
-    let mut catalog = target.catalog(|_| true).await?;
-    let users: BTreeMap<u32, String> = catalog.versions().map(|(name, _, it)| (it.id, name.to_owned())).collect();
+async fn read_confluent(target: &Client) -> anyhow::Result<Archive> {
+    let catalog = reading::catalog(target, |name| !is_in_other_context(target, name)).await?;
+    Ok(Archive { catalog, last_global_id: 0 })
+}
+
+/// A registry may normalise a schema's text. Where it finds ours under the same id, ours replaces its own in `held`.
+async fn adopt_spellings(target: &Client, held: &mut Catalog, wanted: &Catalog) -> anyhow::Result<()> {
+    let users: BTreeMap<u32, String> = held.versions().map(|(name, _, it)| (it.id, name.to_owned())).collect();
     for (id, ours) in &wanted.schemas {
-        if let (Some(theirs), Some(subject)) = (catalog.schemas.get_mut(id), users.get(id))
+        if let (Some(theirs), Some(subject)) = (held.schemas.get_mut(id), users.get(id))
             && !theirs.is_like(ours)
+            && theirs.refers_as(ours)
             && looks_up_as(target, subject, ours, *id).await?
         {
             theirs.clone_from(ours);
         }
     }
-    Ok(Archive { catalog, last_global_id: 0 })
+    Ok(())
 }
 
 async fn looks_up_as(target: &Client, subject: &str, schema: &Schema, id: u32) -> anyhow::Result<bool> {

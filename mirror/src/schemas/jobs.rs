@@ -9,7 +9,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::import::Import;
-use super::{Catalog, Client, Plan, Subjects, archive, proxy};
+use super::{Catalog, Client, Plan, Subjects, archive, proxy, reading};
 use crate::config::{ClusterConfig, Link, Registry, Schemas};
 
 /// Whether it answers as a schema registry, and takes the credentials.
@@ -34,7 +34,7 @@ pub async fn serve(link: Link, address: SocketAddr, stop: CancellationToken) -> 
 /// Saves the link's subjects from the source's registry. Returns how many, in words.
 pub async fn export(link: &Link, file: &Path) -> anyhow::Result<String> {
     let is_selected = |name: &str| Subjects(link).on_target(name).is_some();
-    let catalog = Client::new(registry(&link.source)?)?.catalog(is_selected).await?;
+    let catalog = reading::catalog(&Client::new(registry(&link.source)?)?, is_selected).await?;
     // The file keeps the source's names, but must be one that this link can import.
     select(link, &catalog).context("the source's registry")?;
     archive::save(&catalog, file).with_context(|| format!("cannot write {}", file.display()))?;

@@ -32,15 +32,31 @@ impl Unique {
     }
 }
 
+/// A sentence for each version of `wanted` whose schema has another id in it too. No target of that kind has room for both.
+pub(super) fn twins(wanted: &Catalog, unique: Unique) -> Vec<String> {
+    let mut first_uses = BTreeMap::new();
+    let mut found = Vec::new();
+    for (name, number, version) in wanted.versions() {
+        let Some(schema) = wanted.schemas.get(&version.id) else { continue };
+        let (other, other_number, other_id, twin) =
+            *first_uses.entry(unique.key(schema)).or_insert((name, number, version.id, schema));
+        if other_id != version.id {
+            let references = if twin.refers_as(schema) { "" } else { " and other references" };
+            found.push(format!(
+                "version {number} of `{name}`: its id is {}, but version {other_number} of `{other}` has the same text \
+                 with id {other_id}{references}",
+                version.id
+            ));
+        }
+    }
+    found
+}
+
 /// A sentence for each version of `wanted` that `held` has no room for.
 pub(super) fn clashes(wanted: &Catalog, held: &Catalog, unique: Unique) -> Vec<String> {
-    let mut ids = BTreeMap::new();
-    for (id, schema) in held.schemas.iter().chain(&wanted.schemas) {
-        ids.entry(unique.key(schema)).or_insert(*id);
-    }
+    let ids: BTreeMap<_, u32> = held.schemas.iter().map(|(id, schema)| (unique.key(schema), *id)).collect();
     let users = |id: u32| {
-        let using = held.versions().chain(wanted.versions().filter(|_| !held.schemas.contains_key(&id)));
-        let names: BTreeSet<&str> = using.filter(|(_, _, it)| it.id == id).map(|(name, _, _)| name).collect();
+        let names: BTreeSet<&str> = held.versions().filter(|(_, _, it)| it.id == id).map(|(name, _, _)| name).collect();
         if names.is_empty() { "no subject".to_owned() } else { format!("`{}`", Vec::from_iter(names).join("`, `")) }
     };
     let mut found = Vec::new();
@@ -60,6 +76,21 @@ pub(super) fn clashes(wanted: &Catalog, held: &Catalog, unique: Unique) -> Vec<S
             _ => continue,
         };
         found.push(format!("version {number} of `{name}`: {problem}"));
+    }
+    found
+}
+
+/// A sentence for each live version of `wanted` that would be added after a higher one, with no higher one to follow.
+pub(super) fn out_of_order(wanted: &Catalog, held: &Catalog) -> Vec<String> {
+    let mut found = Vec::new();
+    for (name, subject) in &wanted.subjects {
+        let Some(theirs) = held.subjects.get(name) else { continue };
+        let added = subject.versions.iter().rfind(|(number, it)| !it.deleted && !theirs.versions.contains_key(number));
+        if let (Some((number, _)), Some((latest, _))) = (added, theirs.versions.iter().rfind(|(_, it)| !it.deleted))
+            && number < latest
+        {
+            found.push(format!("version {number} of `{name}`: the target already has version {latest}"));
+        }
     }
     found
 }
@@ -131,10 +162,12 @@ mod tests {
 
     #[test]
     fn one_text_with_two_sets_of_references_does_not_fit_everywhere() {
-        let (wanted, empty) = (catalog(&["a 1 1 T x", "b 1 2 T y"]), Catalog::default());
-        assert!(clashes(&wanted, &empty, Unique::TextAndReferences).is_empty());
-        let expected = "version 1 of `b`: its id is 2, but the same text has id 1, used by `a`";
-        assert_eq!(clashes(&wanted, &empty, Unique::Text), [expected]);
+        let wanted = catalog(&["a 1 1 T x", "b 1 2 T y", "c 1 1 T x"]);
+        assert!(twins(&wanted, Unique::TextAndReferences).is_empty());
+        let expected =
+            "version 1 of `b`: its id is 2, but version 1 of `a` has the same text with id 1 and other references";
+        assert_eq!(twins(&wanted, Unique::Text), [expected]);
+        assert!(clashes(&wanted, &Catalog::default(), Unique::Text).is_empty());
     }
 
     #[test]

@@ -10,11 +10,13 @@ use serde_json::from_slice;
 use zip::ZipArchive;
 
 use super::{
-    Archive, ArtifactReference, ArtifactRule, ArtifactVersion, COMPATIBILITY, CONTENT, Content, DISABLED, GLOBAL_RULE,
+    ARTIFACT, Archive, Artifact, ArtifactReference, ArtifactRule, ArtifactVersion, CONTENT, Content, GLOBAL_RULE,
     GlobalRule, LARGEST, MANIFEST, Manifest, RULE, TEXT, VERSION,
 };
-use crate::schemas::catalog::{AVRO, Catalog, Reference, Schema, Version};
+use crate::schemas::catalog::{AVRO, COMPATIBILITY, Catalog, DISABLED, DRAFT, Reference, Schema, TYPES, Version};
 
+/// The type of each artifact, by its group and its id.
+type Types = BTreeMap<(Option<String>, String), String>;
 type Entries = BTreeMap<String, Vec<u8>>;
 
 pub(crate) fn load(path: &Path) -> anyhow::Result<Catalog> {
@@ -30,15 +32,16 @@ pub(in crate::schemas) fn unpack(zip: &[u8]) -> anyhow::Result<Archive> {
         entries.keys().any(|name| name.ends_with(MANIFEST) || name.ends_with(VERSION)),
         "this zip is no export of schemas; make one with `replay schemas export`"
     );
-    let mut archive = Archive::default();
+    let (mut archive, mut types) = (Archive::default(), Types::new());
     // Later kinds refer to earlier ones.
-    for kind in [MANIFEST, CONTENT, VERSION, RULE, GLOBAL_RULE] {
+    for kind in [MANIFEST, CONTENT, ARTIFACT, VERSION, RULE, GLOBAL_RULE] {
         for (name, json) in &entries {
             let Some(stem) = name.strip_suffix(kind) else { continue };
             let added = match kind {
                 MANIFEST => check_manifest(json),
                 CONTENT => archive.add_content(json, entries.get(&format!("{stem}{TEXT}"))),
-                VERSION => archive.add_version(json),
+                ARTIFACT => add_type(&mut types, json),
+                VERSION => archive.add_version(json, &types),
                 RULE => archive.add_rule(json),
                 _ => archive.add_global_rule(json),
             };
@@ -67,11 +70,17 @@ fn entries(zip: &[u8]) -> anyhow::Result<Entries> {
 }
 
 fn check_manifest(json: &[u8]) -> anyhow::Result<()> {
-    let Manifest { export_version } = from_slice(json)?;
+    let Manifest { export_version, .. } = from_slice(json)?;
     ensure!(
-        export_version.split('.').next() == Some("1"),
-        "the export version is {export_version}, not 1; make the file with `replay schemas export`"
+        matches!(export_version.split('.').next(), Some("1" | "3")),
+        "the export version is {export_version}, not 1 or 3; make the file with `replay schemas export`"
     );
+    Ok(())
+}
+
+fn add_type(types: &mut Types, json: &[u8]) -> anyhow::Result<()> {
+    let Artifact { group_id, artifact_id, artifact_type } = from_slice(json)?;
+    types.insert((group_id, artifact_id), artifact_type);
     Ok(())
 }
 
@@ -83,7 +92,8 @@ fn is_subject(group: Option<&str>) -> bool {
 impl Archive {
     fn add_content(&mut self, json: &[u8], text: Option<&Vec<u8>>) -> anyhow::Result<()> {
         let content: Content = from_slice(json)?;
-        let text = String::from_utf8(text.context("the entry with its text is missing")?.clone())?;
+        // An artifact may be in any encoding. Apicurio reads it in the same way when it serves Confluent's API.
+        let text = String::from_utf8_lossy(text.context("the entry with its text is missing")?).into_owned();
         let references: Vec<ArtifactReference> =
             serde_json::from_str(content.serialized_references.as_deref().unwrap_or("[]"))?;
         let references = references.into_iter().map(|it| {
@@ -95,15 +105,18 @@ impl Archive {
             .add_schema(content.content_id, Schema { kind: AVRO.into(), text, references: references.collect() })
     }
 
-    fn add_version(&mut self, json: &[u8]) -> anyhow::Result<()> {
+    fn add_version(&mut self, json: &[u8], types: &Types) -> anyhow::Result<()> {
         let entry: ArtifactVersion = from_slice(json)?;
         let id = entry.content_id;
         self.last_global_id = self.last_global_id.max(entry.global_id);
-        // Apicurio leaves the type out of a content's own entry. A content that is missing matters only if selected.
-        if let Some(schema) = self.catalog.schemas.get_mut(&id) {
-            schema.kind = entry.artifact_type;
-        }
-        if is_subject(entry.group_id.as_deref()) {
+        let kind =
+            entry.artifact_type.or_else(|| types.get(&(entry.group_id.clone(), entry.artifact_id.clone())).cloned());
+        let kind = kind.context("the entry with its artifact's type is missing")?;
+        if is_subject(entry.group_id.as_deref()) && TYPES.contains(&kind.as_str()) && entry.state != DRAFT {
+            // Apicurio leaves the type out of a content's own entry. A content that is missing matters only if selected.
+            if let Some(schema) = self.catalog.schemas.get_mut(&id) {
+                schema.kind = kind;
+            }
             let number = entry.version.parse().unwrap_or(entry.version_id);
             let versions = &mut self.catalog.subjects.entry(entry.artifact_id).or_default().versions;
             let earlier = versions.insert(number, Version { id, deleted: entry.state == DISABLED });

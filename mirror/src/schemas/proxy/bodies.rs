@@ -2,9 +2,10 @@
 
 use anyhow::anyhow;
 use axum::http::StatusCode;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::errors::ProxyError;
+use super::errors::{self, ProxyError};
 use super::routes::{Page, Route};
 use crate::schemas::Subjects;
 
@@ -18,13 +19,16 @@ pub(super) fn request(subjects: Subjects<'_>, body: &[u8]) -> Result<Vec<u8>, Pr
 }
 
 pub(super) fn document(subjects: Subjects<'_>, body: &[u8]) -> Result<Value, ProxyError> {
-    let mut json = serde_json::from_slice(body).map_err(unexpected)?;
+    let mut json = parse(body)?;
     rename(&mut json, &|name| subjects.on_target(name).ok_or_else(|| ProxyError::HiddenReference(name.to_owned())))?;
     Ok(json)
 }
 
-pub(super) fn list(subjects: Subjects<'_>, body: &[u8], page: &Page) -> Result<Vec<Value>, ProxyError> {
-    let items: Vec<Value> = serde_json::from_slice(body).map_err(unexpected)?;
+pub(super) fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, ProxyError> {
+    serde_json::from_slice(body).map_err(unexpected)
+}
+
+pub(super) fn list(subjects: Subjects<'_>, items: Vec<Value>, page: &Page) -> Vec<Value> {
     // Clients send `:*:` for "in any context".
     let prefix = page.prefix.trim_start_matches(":*:");
     let selected = items.into_iter().filter_map(|mut item| {
@@ -32,19 +36,16 @@ pub(super) fn list(subjects: Subjects<'_>, body: &[u8], page: &Page) -> Result<V
         *name = subjects.on_target(name.as_str()?).filter(|name| name.starts_with(prefix))?.into();
         Some(item)
     });
-    Ok(selected.skip(page.offset).take(page.limit.unwrap_or(usize::MAX)).collect())
+    selected.skip(page.offset).take(page.limit.unwrap_or(usize::MAX)).collect()
 }
 
-/// Keeps only the code and the message, which speaks of the subject as the caller does.
-pub(super) fn error(route: &Route, status: StatusCode, body: &[u8]) -> Value {
+/// The answer to the caller, which keeps only the code, and the source's own message.
+pub(super) fn error(route: &Route, status: StatusCode, body: &[u8]) -> (Value, String) {
     let json: Value = serde_json::from_slice(body).unwrap_or_default();
     let code = json.get("error_code").and_then(Value::as_u64).unwrap_or(status.as_u16().into());
-    let message = match (json.get("message").and_then(Value::as_str), &route.subject) {
-        (Some(message), Some((original, callers))) => message.replace(original, callers),
-        (Some(message), None) => message.to_owned(),
-        (None, _) => status.to_string(),
-    };
-    json!({"error_code": code, "message": message})
+    let message = errors::refusal(status, code, route.subject.as_ref().map(|(_, callers)| callers.as_str()));
+    let original = json.get("message").and_then(Value::as_str).unwrap_or_default();
+    (json!({"error_code": code, "message": message}), original.to_owned())
 }
 
 fn rename(json: &mut Value, new_name: &dyn Fn(&str) -> Result<String, ProxyError>) -> Result<(), ProxyError> {
@@ -108,7 +109,7 @@ mod tests {
             ("", 0, Some(1), json!(["new-t-key"])),
         ] {
             let page = Page { prefix: prefix.into(), offset, limit };
-            assert_eq!(Value::from(list(Subjects(&link), body, &page).unwrap()), expected);
+            assert_eq!(Value::from(list(Subjects(&link), parse(body).unwrap(), &page)), expected);
         }
     }
 }

@@ -17,6 +17,8 @@ pub(super) enum ProxyError {
     ReadOnly,
     #[error("The link does not select the subject '{0}'")]
     NotSelected(String),
+    #[error("A gateway could take the subject '{0}' for another path; register it on the source's registry first")]
+    Ambiguous(String),
     #[error("The settings of the whole registry cannot be changed through a link")]
     Global,
     /// Holds the source's name, for the log.
@@ -33,6 +35,37 @@ pub(super) enum ProxyError {
     Source(anyhow::Error),
 }
 
+/// Stands for the source's own message, which may hold its address or the name of any of its subjects.
+pub(super) fn refusal(status: StatusCode, code: u64, subject: Option<&str>) -> String {
+    let meaning = match (code, status.as_u16()) {
+        (40401, _) => "Subject not found",
+        (40402, _) => "Version not found",
+        (40403, _) => "Schema not found",
+        (40404, _) => "The subject is soft-deleted",
+        (40405, _) => "The subject must be soft-deleted first",
+        (40406, _) => "The version is soft-deleted",
+        (40407, _) => "The version must be soft-deleted first",
+        (40408, _) => "The subject has no compatibility level of its own",
+        (40409, _) => "The subject has no mode of its own",
+        (42201, _) => "The schema is invalid",
+        (42202, _) => "The version is invalid",
+        (42203, _) => "The compatibility level is invalid",
+        (42204, _) => "The mode is invalid",
+        (42205, _) => "The registry's mode does not permit this",
+        (42206, _) => "Another schema refers to this one",
+        (_, 409) => "The schema is incompatible with an earlier one, or conflicts with the subject's state",
+        _ => status.canonical_reason().unwrap_or("Refused"),
+    };
+    let subject = subject.map(|name| format!(" (subject '{name}')")).unwrap_or_default();
+    let details = if has_details(status) { "; the proxy's log has the details" } else { "" };
+    format!("{meaning}{subject}{details}")
+}
+
+/// Whether the source's message is worth a line in the log. One that refuses credentials may quote them.
+pub(super) fn has_details(status: StatusCode) -> bool {
+    !matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND)
+}
+
 impl ProxyError {
     /// The status and the `error_code`.
     pub(super) fn codes(&self) -> (StatusCode, u32) {
@@ -40,7 +73,7 @@ impl ProxyError {
             Self::NoRoute => (StatusCode::NOT_FOUND, 404),
             Self::NoSubject(_) => (StatusCode::NOT_FOUND, 40401),
             Self::NoSchema => (StatusCode::NOT_FOUND, 40403),
-            Self::ReadOnly | Self::NotSelected(_) | Self::Global | Self::HiddenReference(_) => {
+            Self::ReadOnly | Self::NotSelected(_) | Self::Ambiguous(_) | Self::Global | Self::HiddenReference(_) => {
                 (StatusCode::FORBIDDEN, 40301)
             }
             Self::Malformed => (StatusCode::BAD_REQUEST, 400),

@@ -29,6 +29,8 @@ pub(super) struct Route {
     pub shape: Shape,
     /// The subject in the path: its name on the source, and the caller's name for it.
     pub subject: Option<(String, String)>,
+    /// The answer unless the source lists that subject. Only a name that `is_ambiguous` has to be listed.
+    pub if_unlisted: Option<ProxyError>,
     /// The id in the path. It is served only if a selected subject has it.
     pub id: Option<String>,
     pub page: Page,
@@ -59,14 +61,27 @@ pub(super) fn route(link: &Link, method: &Method, path: &str, query: &str) -> Re
     let (shape, subject_at) = classify(method.as_str(), &segments)?;
     let id = if let ["schemas", "ids", id, ..] = segments.as_slice() { Some((*id).to_owned()) } else { None };
 
-    let mut subject = None;
+    let (mut subject, mut if_unlisted) = (None, None);
     if let Some(name) = subject_at.and_then(|place| path.get_mut(place)) {
         let error = if writes { ProxyError::NotSelected } else { ProxyError::NoSubject };
         let original = Subjects(link).on_source(name).ok_or_else(|| error(name.clone()))?;
+        if is_ambiguous(&original) {
+            if_unlisted = Some(if writes { ProxyError::Ambiguous } else { ProxyError::NoSubject }(name.clone()));
+        }
         subject = Some((original.clone(), std::mem::replace(name, original)));
     }
     let (query, page) = parameters(query, shape);
-    Ok(Route { path, query, shape, subject, id, page })
+    Ok(Route { path, query, shape, subject, if_unlisted, id, page })
+}
+
+/// Whether a gateway that decodes slashes and tidies the path could make another subject's route of this name.
+fn is_ambiguous(subject: &str) -> bool {
+    // Java servers drop what follows a semicolon in a segment.
+    let pieces = subject.split(['/', '\\']).filter_map(|piece| piece.split(';').next());
+    let pieces: Vec<&str> = pieces.filter(|piece| !piece.is_empty()).collect();
+    let leaves = pieces.iter().any(|piece| matches!(*piece, "." | ".."));
+    let goes_on = pieces.iter().skip(1).any(|piece| *piece == "versions");
+    subject.contains(['/', '\\']) && (pieces.len() < 2 || leaves || goes_on)
 }
 
 /// The shape of a route's answer, and which segment is a subject.
@@ -129,6 +144,16 @@ mod tests {
                 path.into_iter().chain(query).collect::<Vec<_>>().join(" ")
             }
             Err(error) => error.codes().0.as_str().to_owned(),
+        }
+    }
+
+    #[test]
+    fn names_that_a_gateway_could_misread_are_known() {
+        for name in ["a/../b", "a\\..", "a/..;x/b", "a/versions", "/a/versions/1", "/secret", "secret/", "/"] {
+            assert!(is_ambiguous(name), "{name}");
+        }
+        for name in ["a", "versions", "/shared/place.json", "https://example.org/a.json", "a//b", "versions/a"] {
+            assert!(!is_ambiguous(name), "{name}");
         }
     }
 
