@@ -233,7 +233,7 @@ def test_a_target_in_the_legacy_id_mode_does_not_read_back(stand_in, move, regis
     stand_in.add(f"old-{m}-key", 1, registry.free_id() + 10_000, record("Key", m))
     registry.set_legacy_ids(True)
     try:
-        assert "does not read back" in move(stand_in, registry, expect=1).stderr
+        assert "switch the legacy id mode off" in move(stand_in, registry, expect=1).stderr
     finally:
         registry.set_legacy_ids(False)
 

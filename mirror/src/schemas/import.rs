@@ -164,14 +164,15 @@ impl<'a> Import<'a> {
     }
 
     async fn check_id(&self, id: u32, schema: &Schema, held: &Catalog) -> anyhow::Result<()> {
-        let served: Schema = self.target.get(&["schemas", "ids", &id.to_string()], &[]).await?;
-        if served.is_like(schema) {
+        let path = ["schemas", "ids", &id.to_string()];
+        let served: Option<Schema> = self.target.find(Method::GET, &path, &[], None).await?;
+        if served.as_ref().is_some_and(|it| it.is_like(schema)) {
             return Ok(());
         }
         let subject = held.versions().find(|(_, _, version)| version.id == id).map_or("", |(name, _, _)| name);
         ensure!(
-            served.refers_as(schema) && looks_up_as(self.target, subject, schema, id).await?,
-            "the id {id} of `{subject}` gives another schema; on Apicurio, switch the legacy id mode off"
+            served.is_some_and(|it| it.refers_as(schema)) && looks_up_as(self.target, subject, schema, id).await?,
+            "the id {id} of `{subject}` does not give its schema; on Apicurio, switch the legacy id mode off"
         );
         Ok(())
     }

@@ -197,6 +197,8 @@ fn accepted(Answer { status, body, .. }: Answer) -> anyhow::Result<Vec<u8>> {
     let advice = match status.as_u16() {
         300..=399 => "; redirects are not followed, so give the final URL as `registry`",
         401 | 403 => "; put a user with the rights into the `registry` URL, as in https://USER:PASSWORD@HOST",
+        // A code such as 40401 comes from a registry, so the URL is right.
+        404 if json.get("error_code").and_then(Value::as_u64).is_some_and(|code| code > 40400) => "",
         404 => "; `registry` must be the root of Confluent's API: on Apicurio /apis/ccompat/v7, or v6 before 2.4",
         _ => "",
     };
