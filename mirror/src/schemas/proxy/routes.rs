@@ -134,16 +134,16 @@ mod tests {
     use super::*;
     use crate::schemas::subjects::tests::link;
 
-    /// What the source is asked, or the status of the refusal.
+    /// What the source is asked, or the status of the refusal. The source lists no ambiguous name.
     fn outcome(mode: &str, request: &str) -> String {
         let (method, target) = request.split_once(' ').unwrap();
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         match route(&link(mode), &method.parse().unwrap(), path, query) {
-            Ok(Route { path, query, .. }) => {
+            Ok(Route { path, query, if_unlisted: None, .. }) => {
                 let query = query.into_iter().map(|(key, value)| format!("{key}={value}"));
                 path.into_iter().chain(query).collect::<Vec<_>>().join(" ")
             }
-            Err(error) => error.codes().0.as_str().to_owned(),
+            Ok(Route { if_unlisted: Some(error), .. }) | Err(error) => error.codes().0.as_str().to_owned(),
         }
     }
 
