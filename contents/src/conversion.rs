@@ -34,7 +34,7 @@ impl From<Flaw> for Fault {
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         if error.kind() == ErrorKind::Refused {
-            Self::Flaw(Flaw::Corrupt(error.to_string()))
+            Self::Flaw(Flaw::Refused(error.to_string()))
         } else {
             Self::Server(error)
         }

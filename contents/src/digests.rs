@@ -14,8 +14,10 @@ pub struct File {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Flaw {
-    /// Its compression is broken, or its server says so.
+    /// Its compression is broken.
     Corrupt(String),
+    /// Its server does not give it, as it is corrupt there or blocked.
+    Refused(String),
     /// Reading stops at the first byte too many, so a longer file has no `found`.
     Length { stated: u64, found: Option<u64> },
     /// If others are right, this is another file with the same name.
@@ -31,7 +33,7 @@ impl Flaw {
 impl fmt::Display for Flaw {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Corrupt(why) => f.write_str(why),
+            Self::Corrupt(why) | Self::Refused(why) => f.write_str(why),
             Self::Length { stated, found: Some(found) } => write!(f, "it has {found} bytes, not {stated}"),
             Self::Length { stated, found: None } => write!(f, "it has more than {stated} bytes"),
             Self::Hashes { wrong, are_others_right } => {

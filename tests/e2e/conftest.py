@@ -9,6 +9,7 @@ from harness import servers as server_sets
 from harness.failures import Redis
 from harness.fresh import fresh
 from harness.journal import Journal
+from harness.objstorages.mirror import FileMirror
 from harness.storages import Cassandra, Postgresql, Remote
 from harness.streams import write_stream
 from harness.workers import Workers
@@ -94,3 +95,14 @@ def replay(own, tmp_path):
 def reference(own, tmp_path):
     """The reference's replayer, run as `replay` is."""
     yield from _showing_output(Workers.reference(tmp_path))
+
+
+@pytest.fixture
+def reference_for_files(own, tmp_path):
+    """`swh objstorage replay`."""
+    yield from _showing_output(Workers.reference(tmp_path, "objstorage"))
+
+
+@pytest.fixture
+def file_mirror(replay, journal, redis, own):
+    return FileMirror(replay, journal, redis, own(ExitStack()))

@@ -50,8 +50,8 @@ class Workers:
         return cls(folder, binary or replay_binary())
 
     @classmethod
-    def reference(cls, folder: Path) -> Self:
-        return cls(folder, PYTHON_BIN / "swh", "storage", "replay")
+    def reference(cls, folder: Path, package: str = "storage") -> Self:
+        return cls(folder, PYTHON_BIN / "swh", package, "replay")
 
     def start(
         self,

@@ -30,7 +30,8 @@ impl FileMessage {
             Some(Value::Int(length)) => length.to_i64().and_then(|length| length.try_into().ok()),
             _ => None,
         };
-        Ok(Self { id, length, other_status: text(&fields, "status").filter(|it| *it != "visible").map(str::to_owned) })
+        let status = field(&fields, "status").map(|_| text(&fields, "status").ok_or("its `status` is no text")).transpose()?;
+        Ok(Self { id, length, other_status: status.filter(|it| *it != "visible").map(str::to_owned) })
     }
 
     pub(crate) fn encode(&self) -> Bytes {

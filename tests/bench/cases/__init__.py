@@ -6,6 +6,7 @@ from ..lab import Lab
 from ..results import Row
 from .backlog import backlog
 from .contention import contention
+from .contents import contents
 from .distance import distance
 from .fill import fill
 from .following import following
@@ -30,6 +31,7 @@ CASES: dict[str, Callable[[Lab], Iterable[Row]]] = {
     "scanning": scanning,
     "loss-check": loss_check,
     "takedowns": takedowns,
+    "contents": contents,
     "distance": distance,
     "contention": contention,
     "following": following,

@@ -28,7 +28,9 @@ class Pathslicing(ObjStorage):
         return {"cls": "pathslicing", "root": str(self.root)} | self._keys | keys
 
     def path_of(self, file: Content) -> Path:
-        return Path(self.reference.slicer.get_path(file.hashes()[self._keys.get("primary_hash", "sha1")].hex()))
+        return Path(
+            self.reference.slicer.get_path(file.hashes()[self._keys.get("primary_hash", "sha1")].hex())
+        )
 
     def names(self) -> set[str]:
         """Of all files, unfinished ones too."""

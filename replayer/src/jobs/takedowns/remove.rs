@@ -23,7 +23,7 @@ use super::choice::{Choice, Chosen, Wanted};
 use super::files::{self, Found};
 use super::holder::holder_of;
 use super::setup::{STORAGE, Setup};
-use crate::failures::Filter;
+use crate::failures::{Filter, Subjects};
 use crate::jobs::JobContext;
 use crate::redis_client::Redis;
 use crate::takedowns::save_file::{Item, SaveWriter, can_hold};
@@ -270,7 +270,7 @@ impl Removal {
     async fn failure_records(&self, mut each: impl FnMut(&Record) -> Result<(), Error>) -> anyhow::Result<Vec<String>> {
         let Some(redis) = &self.records else { return Ok(Vec::new()) };
         let swhids = HashSet::<Swhid>::from_iter(self.targets.iter().map(|target| target.swhid));
-        let (filter, mut keys) = (Filter::default(), HashSet::new());
+        let (filter, mut keys) = (Filter { subjects: Subjects::Both, ..Filter::default() }, HashSet::new());
         let mut selection = filter.select(redis);
         while let Some(records) = selection.next().await? {
             for record in records.into_iter().filter(|it| owner_of_record(it).is_some_and(|it| swhids.contains(&it))) {
