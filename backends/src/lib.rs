@@ -15,6 +15,7 @@ mod hashed_names;
 mod journal_writer;
 #[cfg(feature = "kafka")]
 pub mod kafka;
+mod objstorage;
 #[cfg(feature = "postgresql")]
 mod postgresql;
 mod registry;

@@ -19,5 +19,10 @@ pub fn registry() -> Registry {
     let registry = registry.with_backend::<crate::remote::Config>("remote");
     #[cfg(feature = "sqlite")]
     let registry = registry.with_backend::<crate::sqlite::Config>("sqlite");
+    let registry = registry.with_objstorage_left_out("azure", "azure").with_objstorage_left_out("s3", "s3");
+    #[cfg(feature = "azure")]
+    let registry = registry.with_objstorage::<crate::objstorage::cloud::azure::Config>("azure");
+    #[cfg(feature = "s3")]
+    let registry = registry.with_objstorage::<crate::objstorage::cloud::s3::Config>("s3");
     registry
 }
