@@ -1,4 +1,11 @@
-//! The object storages.
+//! The object storages, which hold the bytes of files.
 
 #[cfg(any(feature = "azure", feature = "s3"))]
 pub(crate) mod cloud;
+#[cfg(feature = "remote")]
+pub(crate) mod http;
+pub(crate) mod pathslicing;
+#[cfg(feature = "remote")]
+pub(crate) mod remote;
+#[cfg(feature = "remote")]
+mod replies;
