@@ -9,3 +9,5 @@ pub(crate) mod pathslicing;
 pub(crate) mod remote;
 #[cfg(feature = "remote")]
 mod replies;
+#[cfg(any(feature = "azure", feature = "remote", feature = "s3"))]
+mod retry_after;

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
 use http::{HeaderMap, StatusCode};
 use replay_common::text::printable;
 use replay_common::tls::HandshakeFailure;
@@ -10,6 +9,7 @@ use replay_common::{Error, ErrorKind};
 
 use super::protocol::Remedies;
 use super::xml;
+use crate::objstorage::retry_after::with_retry_after;
 
 /// A longer word in a server's message could be a token.
 const LONGEST_WORD: usize = 19;
@@ -111,10 +111,7 @@ impl Failure {
             region.map(|region| format!("the bucket is in {}", without_tokens(region))),
         ];
         let failure = Self::new(cause, Vec::from_iter(said.into_iter().flatten()).join(": "), remedies);
-        match header("retry-after").and_then(|value| pause(value, Utc::now())) {
-            Some(pause) => Self { cause, error: failure.error.with_retry_after(pause) },
-            None => failure,
-        }
+        Self { cause, error: with_retry_after(failure.error, headers) }
     }
 
     /// No whole reply came.
@@ -165,12 +162,6 @@ fn without_tokens(message: &str) -> String {
     printable(&Vec::from_iter(words).join(" ")).to_string()
 }
 
-/// Reads a `Retry-After` header: seconds, or a date.
-fn pause(value: &str, now: DateTime<Utc>) -> Option<Duration> {
-    let until_date = || (DateTime::parse_from_rfc2822(value).ok()?.to_utc() - now).to_std().ok();
-    value.trim().parse().ok().map(|seconds: u32| Duration::from_secs(seconds.into())).or_else(until_date)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -216,11 +207,6 @@ mod tests {
     #[test]
     fn the_server_may_ask_for_a_pause() {
         assert_eq!(reply(503, &[("retry-after", "7")], "").error.retry_after(), Some(Duration::from_secs(7)));
-        let now = DateTime::from_timestamp(0, 0).unwrap();
-        assert_eq!(pause("Thu, 01 Jan 1970 00:01:00 GMT", now), Some(Duration::from_secs(60)));
-        for value in ["", "-1", "soon", "99999999999999999999", "Wed, 31 Dec 1969 00:00:00 GMT"] {
-            assert_eq!(pause(value, now), None, "{value}");
-        }
     }
 
     #[test]
