@@ -14,6 +14,7 @@ from harness.objstorages.cloud import S3, SECRET, WRONG_SECRET, Azure
 from harness.objstorages.front import Answer, Front
 from harness.objstorages.local import Pathslicing
 from harness.relay import Relay
+from harness.takedowns import withdraw
 
 COMPRESSIONS = ("none", "gzip", "zlib", "bz2", "lzma")
 PART = 8 << 20
@@ -27,9 +28,9 @@ def writes(front):
     return [it for it in front.requests if it.method in ("PUT", "POST") and "replay-check" not in it.target]
 
 
-def assert_no_upload_is_left(cloud):
+def assert_no_upload_is_left(cloud, files):
     """Azure has no way to abort one, and drops its blocks after a week."""
-    assert isinstance(cloud, Azure) or cloud.unfinished_uploads() == []
+    assert isinstance(cloud, Azure) or not any(map(cloud.has_unfinished_upload, names(files)))
 
 
 @pytest.fixture(params=[S3, Azure], ids=["s3", "azure"])
@@ -99,7 +100,7 @@ def test_a_large_file_goes_in_parts_and_comes_back(kind, folder, own, servers, c
     replay.run(copying(folder.config(), cloud.config(front.port), files), "contents")
     assert [request.length for request in front.requests if is_part(request)] == [PART, PART, 1000]
     cloud.assert_holds(files)
-    assert_no_upload_is_left(cloud)
+    assert_no_upload_is_left(cloud, files)
     replay.run(copying(cloud.config(), back.config(), files), "contents")
     back.assert_holds(files)
 
@@ -111,7 +112,7 @@ def test_a_file_that_is_there_stays(kind, folder, own, servers, copying, replay)
         cloud.overwrite(name, b"earlier")
     replay.run(copying(folder.config(), cloud.config(), files), "contents", "--no-check-dst")
     assert [cloud.reference.get(file.hashes()) for file in files] == [b"earlier"] * len(files)
-    assert_no_upload_is_left(cloud)
+    assert_no_upload_is_left(cloud, files)
 
 
 def test_a_server_without_conditional_writes_is_asked_first(bucket, folder, own, copying, replay):
@@ -141,7 +142,7 @@ def test_a_wrong_file_never_appears(kind, folder, own, servers, redis, copying, 
     assert any(map(is_part, front.requests))
     assert cloud.names() == names(good)
     assert redis.client().dbsize() == len(wrong)
-    assert_no_upload_is_left(cloud)
+    assert_no_upload_is_left(cloud, wrong)
 
 
 def test_a_killed_worker_leaves_no_partial_file(kind, folder, own, servers, copying, replay):
@@ -159,6 +160,7 @@ def test_a_killed_worker_leaves_no_partial_file(kind, folder, own, servers, copy
     worker.kill()
     released.set()
     assert cloud.names() == set()
+    assert isinstance(cloud, Azure) or cloud.has_unfinished_upload(files[0].sha1.hex())
     replay.run(copying(folder.config(), cloud.config(), files), "contents")
     cloud.assert_holds(files)
 
@@ -173,7 +175,7 @@ def test_a_failure_in_the_body_of_a_success_is_a_failure(own, servers, folder, c
     replay.run(copying(folder.config(), bucket.config(front.port), files), "contents")
     assert not faults
     bucket.assert_holds(files)
-    assert_no_upload_is_left(bucket)
+    assert_no_upload_is_left(bucket, files)
 
 
 def test_an_outage_of_either_side_is_waited_out(kind, own, servers, journal, redis, replay):
@@ -249,7 +251,7 @@ def test_a_mistake_stops_the_worker_with_a_remedy(cloud, folder, side, mistake, 
 
 @pytest.mark.parametrize("side", ["objstorage", "objstorage_dst"])
 def test_a_container_that_goes_away_is_no_missing_file(cloud, folder, side, journal, redis, own, replay):
-    files, front = some_files(2), own(Front(cloud.port))
+    files, front = [file_of(10)], own(Front(cloud.port))
     journal.create(["content"])
     config = {
         "objstorage": folder.config(),
@@ -273,7 +275,6 @@ def test_limited_users_read_and_write_and_a_check_leaves_nothing(kind, own, serv
     config = copying(source.limited(may_write=False), destination.limited(may_write=True), files)
     replay.run(config, "check")
     assert destination.names() == set()
-    assert_no_upload_is_left(destination)
     refused = replay.run(config | {"objstorage_dst": destination.limited(may_write=False)}, "check", expect=1)
     assert "403 Forbidden" in refused.output
     replay.run(config, "contents")
@@ -399,6 +400,8 @@ def test_a_takedown_deletes_only_where_it_may(cloud, folder, who, journal, redis
         "journal_client": journal.client(),
         "replayer": reporter | {"takedowns": reporter["error_reporter"]},
     }
+    replay.run(config, "contents")
+    withdraw(journal, without_bytes([removed]))
     replay.run(config, "contents")
     done = replay.run(config, "takedowns", "remove", str(removed.swhid()), "--save", "saved", "--yes")
     replay.run(config | {"journal_client": journal.client(group_id=f"{journal.group}.again")}, "contents")

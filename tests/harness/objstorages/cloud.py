@@ -79,8 +79,9 @@ class S3(Cloud):
     def names(self) -> set[str]:
         return set(_texts(self._call("GET", f"/{self.name}"), "Key"))
 
-    def unfinished_uploads(self) -> list[str]:
-        return _texts(self._call("GET", f"/{self.name}", "uploads="), "Key")
+    def has_unfinished_upload(self, name: str) -> bool:
+        """Asked without a name, MinIO lists the uploads of other buckets too."""
+        return bool(_texts(self._call("GET", f"/{self.name}", f"prefix={name}&uploads="), "UploadId"))
 
     def overwrite(self, name: str, stored: bytes) -> None:
         self._call("PUT", f"/{self.name}/{quote(name)}", body=stored)
