@@ -162,6 +162,8 @@ class Azure(Cloud):
     def _create(self) -> None:
         self._cleanup.enter_context(self._container).create_container()
         self._cleanup.callback(self.remove_container)
+        # Left to the garbage collector, it may be closed from within another client's event loop.
+        self._cleanup.callback(self.reference.close)
 
     @cached_property
     def _container(self) -> ContainerClient:
