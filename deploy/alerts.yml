@@ -123,8 +123,8 @@ groups:
       - alert: ReplayUnexpectedFailures
         expr: |
           sum by (job, object_type, kind) (
-            increase(replay_failures_total{kind=~"Undecodable|Malformed|Refused|Poison"}[1h]) > 0
-            or (replay_failures_total{kind=~"Undecodable|Malformed|Refused|Poison"} unless replay_failures_total offset 1h)
+            increase(replay_failures_total{kind=~"Undecodable|Malformed|Refused|Poison|NotFound|Corrupt|LengthMismatch|HashMismatch"}[1h]) > 0
+            or (replay_failures_total{kind=~"Undecodable|Malformed|Refused|Poison|NotFound|Corrupt|LengthMismatch|HashMismatch"} unless replay_failures_total offset 1h)
           )
         labels: {severity: warning}
         annotations:

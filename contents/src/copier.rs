@@ -8,9 +8,10 @@ use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use replay_common::{Error, ErrorKind};
 use replay_storage::objstorage::{Compression, FileId};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio::time::Instant;
 
+use crate::budget::{Budget, LARGEST_WHOLE};
 use crate::conversion::Fault;
 use crate::digests::{File, Flaw};
 use crate::observer::Operation;
@@ -19,20 +20,13 @@ use crate::store::{Condition, Store};
 use crate::stores::Stores;
 use crate::throttle::Slot;
 
-/// A larger file is streamed.
-const LARGEST_WHOLE: u64 = 2 << 20;
-/// What a streamed file counts against the budget: the part of an upload, and the buffers on its way.
-const STREAM_WEIGHT: u64 = 20 << 20;
-/// What any file costs beside its bytes, such as its decoder.
-const OVERHEAD: u64 = 64 << 10;
-/// The budget is counted in these, as a semaphore takes 32 bits.
-const UNIT: u64 = 1 << 10;
+/// A larger one takes so long that it gives its places in the windows back. The budget allows few of these.
+const LARGEST_IN_WINDOW: u64 = 32 << 20;
 
 pub struct Copier {
     pub source: Stores,
     pub destination: Stores,
-    budget: Semaphore,
-    budget_units: u32,
+    budget: Budget,
     pacer: Arc<Pacer>,
 }
 
@@ -42,8 +36,8 @@ pub enum Targets {
     Lacking,
     /// All that can be written, without asking them.
     All,
-    /// These, and it replaces what they have.
-    Replacing(Vec<Arc<Store>>),
+    /// These. It may replace what they have.
+    These { stores: Vec<Arc<Store>>, replaces: bool },
 }
 
 /// Asked just before a file is written.
@@ -114,7 +108,9 @@ fn weight_of(outcome: &Outcome) -> Option<u8> {
     match outcome {
         Outcome::NotFound => Some(0),
         Outcome::Flawed(_) => Some(1),
-        Outcome::Failed(setback) if setback.operation == Operation::Read => Some(2),
+        Outcome::Failed(Setback { operation: Operation::Read, error, .. }) => {
+            Some(if error.kind() == ErrorKind::Outage { 3 } else { 2 })
+        }
         _ => None,
     }
 }
@@ -137,14 +133,7 @@ impl Job<'_> {
 impl Copier {
     /// `memory` bounds the files in flight. `rate` is in bytes a second, before compression.
     pub fn new(source: Stores, destination: Stores, memory: usize, rate: watch::Receiver<Option<f64>>) -> Self {
-        let budget_units = (memory as u64 / UNIT).clamp(1, u32::MAX.into()) as u32;
-        Self {
-            source,
-            destination,
-            budget: Semaphore::new(budget_units as usize),
-            budget_units,
-            pacer: Arc::new(Pacer::new(rate)),
-        }
+        Self { source, destination, budget: Budget::new(memory), pacer: Arc::new(Pacer::new(rate)) }
     }
 
     /// Fails only with a set-up error.
@@ -153,20 +142,15 @@ impl Copier {
             let job = Job {
                 file,
                 targets: self.chosen(&file.id, targets).await?,
-                replaces: matches!(targets, Targets::Replacing(_)),
+                replaces: matches!(targets, Targets::These { replaces: true, .. }),
                 permit,
             };
             if job.targets.is_empty() {
                 return Ok(Outcome::Present);
             }
-            let is_small = file.length <= LARGEST_WHOLE;
-            if is_small {
-                self.pacer.spend(file.length).await;
-            }
-            // As it came, and once more while it is put together.
-            let weight = if is_small { 2 * file.length + OVERHEAD } else { STREAM_WEIGHT };
-            let _room = self.budget.acquire_many(((weight / UNIT) as u32).min(self.budget_units)).await;
-            self.try_each_source(&job, is_small).await
+            let compressions = self.source.0.iter().chain(&job.targets).map(|store| store.compression());
+            let _room = self.budget.room_for(file.length, compressions).await;
+            self.try_each_source(&job, file.length <= LARGEST_WHOLE).await
         };
         concluded(copy.await)
     }
@@ -193,7 +177,7 @@ impl Copier {
         let mut chosen = Vec::new();
         for store in &self.destination.0 {
             let is_lacking = match targets {
-                Targets::Replacing(stores) => return Ok(stores.clone()),
+                Targets::These { stores, .. } => return Ok(stores.clone()),
                 Targets::All => true,
                 Targets::Lacking => !store.contains(id).await.map_err(failed(store, Operation::Lookup))?,
             };
@@ -237,6 +221,8 @@ impl Copier {
             .read_through(slot, (&file.id, Some(file.length)), compression, |chunk| bytes.extend_from_slice(&chunk));
         good(read.await.map_err(failed(source, Operation::Read))?)?;
         let (bytes, reading, mut writing) = (bytes::Bytes::from(bytes), since.elapsed(), Duration::ZERO);
+        // Only now, as a file that the source lacks costs nothing.
+        self.pacer.spend(file.length).await;
         for target in targets {
             let slot = target.throttle(Operation::Write).enter().await;
             let (_admitted, since) = (job.admitted().await?, Instant::now());
@@ -261,7 +247,10 @@ impl Copier {
                 Some(slot) => slot,
                 None => source.throttle(Operation::Read).enter().await,
             };
-            let writing = target.throttle(Operation::Write).enter().await;
+            let mut writing = target.throttle(Operation::Write).enter().await;
+            if file.length > LARGEST_IN_WINDOW {
+                [&mut slot, &mut writing].into_iter().for_each(Slot::release);
+            }
             let _admitted = job.admitted().await?;
             slot.since = Instant::now();
             let reading =

@@ -4,6 +4,7 @@
 //! takes a file's bytes from one compression to another through a `codec`, and checks its `digests` on the way. The
 //! [`Copier`] tries the sources in turn, and writes to each destination that lacks the file.
 
+mod budget;
 mod codec;
 mod conversion;
 mod copier;

@@ -39,6 +39,8 @@ pub(crate) struct Slot {
     throttle: Arc<Throttle>,
     permit: Option<OwnedSemaphorePermit>,
     epoch: u64,
+    /// The server's, when it was sent.
+    successes: u64,
     pub since: Instant,
 }
 
@@ -63,12 +65,12 @@ impl Throttle {
 
     pub(crate) async fn enter(self: &Arc<Self>) -> Slot {
         let permit = self.permits.clone().acquire_owned().await.ok();
-        let mut slot = Slot { throttle: self.clone(), permit, epoch: 0, since: Instant::now() };
+        let mut slot = Slot { throttle: self.clone(), permit, epoch: 0, successes: 0, since: Instant::now() };
         loop {
             let paused_until;
-            (paused_until, slot.epoch) = {
+            (paused_until, slot.epoch, slot.successes) = {
                 let state = self.state.lock();
-                (state.paused_until, state.epoch)
+                (state.paused_until, state.epoch, state.successes)
             };
             slot.since = Instant::now();
             if paused_until <= slot.since {
@@ -116,30 +118,41 @@ impl Slot {
 
     pub(crate) fn failed(&self, error: &Error) {
         let (throttle, state) = (&self.throttle, &mut *self.throttle.state.lock());
-        if !matches!(error.kind(), ErrorKind::Outage | ErrorKind::Suspect) {
+        let is_outage = error.kind() == ErrorKind::Outage;
+        // While the server answers others, such a failure is the file's own.
+        let may_be_down = error.kind() == ErrorKind::Suspect && self.successes == state.successes;
+        if !is_outage && !may_be_down {
             return;
         }
         let mut pause = error.retry_after().unwrap_or_default().min(LONGEST_PAUSE);
         if self.epoch == state.epoch {
             state.epoch += 1;
-            state.window.failed();
-            throttle.resize(state);
+            // Else a run of files that each fail would be tried one at a time.
+            if is_outage {
+                state.window.failed();
+                throttle.resize(state);
+            }
             throttle.is_down.send_replace(std::mem::replace(&mut state.has_failed, true));
             pause = pause.max(state.backoff.failed(error));
         }
         state.paused_until = state.paused_until.max(Instant::now() + pause);
     }
-}
 
-impl Drop for Slot {
-    fn drop(&mut self) {
+    /// Gives its place to another request. It may still tell how it ended.
+    pub(crate) fn release(&mut self) {
         let state = &mut *self.throttle.state.lock();
-        if state.permits > state.window.width()
-            && let Some(permit) = self.permit.take()
+        if let Some(permit) = self.permit.take()
+            && state.permits > state.window.width()
         {
             permit.forget();
             state.permits -= 1;
         }
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.release();
     }
 }
 
@@ -152,6 +165,15 @@ mod tests {
 
     fn free_slots(throttle: &Arc<Throttle>) -> Vec<Slot> {
         std::iter::from_fn(|| throttle.enter().now_or_never()).collect()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn files_that_fail_beside_good_ones_slow_nothing_down() {
+        let throttle = Throttle::new(64, Outages::default().backoff("the source"), Gauge::noop());
+        let mut slots = free_slots(&throttle);
+        slots.pop().unwrap().succeeded(None);
+        slots.into_iter().for_each(|slot| slot.failed(&Error::new(ErrorKind::Suspect, "403")));
+        assert_eq!(free_slots(&throttle).len(), 16);
     }
 
     #[tokio::test(start_paused = true)]

@@ -44,7 +44,7 @@ class FarSource:
         hashes = MultiHash(length=blocks * BLOCK)
         for _ in range(blocks):
             hashes.update(self._block)
-        file = Content(length=blocks * BLOCK, **hashes.digest())  # type: ignore[arg-type]
+        file = Content(length=blocks * BLOCK, **hashes.digest())
         self._stored[file.sha1.hex().encode()] = blocks
         return file
 

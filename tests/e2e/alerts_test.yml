@@ -96,11 +96,13 @@ tests:
       - {series: 'replay_failures_total{kind="Poison"}', values: _x20 1x10}
       - {series: 'replay_failures_total{kind="Refused"}', values: 4x20 5x10}
       - {series: 'replay_failures_total{kind="Malformed"}', values: 4x30}
+      - {series: 'replay_failures_total{kind="NotFound"}', values: 4x20 5x10}
       - {series: 'replay_failures_total{kind="WrongId"}', values: 0+1x30}
     promql_expr_test:
       - expr: count by (alertname, kind) (ALERTS{alertstate="firing"})
         eval_time: 2h
         exp_samples:
+          - {labels: '{alertname="ReplayUnexpectedFailures", kind="NotFound"}', value: 1}
           - {labels: '{alertname="ReplayUnexpectedFailures", kind="Poison"}', value: 1}
           - {labels: '{alertname="ReplayUnexpectedFailures", kind="Refused"}', value: 1}
 

@@ -3,14 +3,18 @@
 import gzip
 import itertools
 import shutil
+import tempfile
 import threading
 import time
 from collections import Counter
+from pathlib import Path
 
+import msgpack
 import pytest
 from swh.model.model import Content
 
 from harness import HOST
+from harness.gateway import MSGPACK, Gateway, Reply
 from harness.health import get
 from harness.messages import Message, as_message
 from harness.objstorages import file_of, names, some_files, without_bytes
@@ -88,7 +92,7 @@ def test_decisions_and_metrics_are_the_references(mirror, reference_for_files, o
 def test_each_compression_is_read_and_written(source, destination, own, job, replay):
     source = own(Pathslicing(compression=source, slicing="0:1/0:3/5:"))
     destination = own(Pathslicing(compression=destination, slicing="", primary_hash="sha256"))
-    files = [*some_files(), Content.from_data(b"text\n" * STREAMED)]
+    files = [*some_files(), Content.from_data(file_of(STREAMED // 3 + 50_000).data.hex().encode())]
     source.add(files)
     config = {"objstorage": source.config(), "objstorage_dst": destination.config()}
     replay.run(config | {"journal_client": job({}, without_bytes(files))["journal_client"]}, "contents")
@@ -130,7 +134,7 @@ def test_nothing_wrong_is_stored(mirror, size):
 def test_a_message_that_names_no_file_is_recorded(mirror):
     good = file_of(10)
     fields = as_message(good.evolve(data=None)).fields()
-    broken = [{"length": None}, {"length": -1}, {"sha1": b"short"}, {"status": 7}]
+    broken = [{"length": None}, {"length": -1}, {"sha1": b"short"}, {"status": b"hidden"}, {"status": None}]
     values = [Message.from_fields("content", fields | change).value for change in broken] + [b"\xc1", b"\x01"]
     mirror.journal.publish(Message("content", value, b"%d" % n) for n, value in enumerate([*values, None]))
     mirror.offer([good])
@@ -179,6 +183,27 @@ def test_a_folder_that_is_gone_is_waited_for_and_never_made(mirror, tmp_path):
     mirror.folder.assert_holds([first, *later])
 
 
+def test_a_root_that_moves_to_another_file_system_is_waited_for(mirror, own, tmp_path):
+    root, underneath = tmp_path / "root", Path(own(tempfile.TemporaryDirectory(dir="/dev/shm")))
+    assert underneath.stat().st_dev != mirror.folder.root.stat().st_dev
+
+    def mount(folder):
+        (tmp_path / "next").symlink_to(folder)
+        (tmp_path / "next").replace(root)
+
+    mount(mirror.folder.root)
+    mirror.config["objstorage_dst"]["root"] = str(root)
+    worker = mirror.follow()
+    worker.wait_until(mirror.journal.members, "the worker to join")
+    mount(underneath)
+    mirror.offer(files := some_files())
+    worker.wait_for_output("another file system")
+    mount(mirror.folder.root)
+    worker.wait_until(lambda: mirror.journal.lag() == 0, "the files")
+    mirror.folder.assert_holds(files)
+    assert list(underneath.iterdir()) == []
+
+
 def test_files_that_the_source_lacks_hold_up_the_offset_and_no_other_file(mirror):
     late, others = [file_of(10, seed) for seed in range(600)], some_files(30)
     mirror.config["journal_client"]["batch_size"] = 10
@@ -211,18 +236,30 @@ def test_a_file_that_stays_missing_is_recorded_only_when_redis_takes_it(mirror):
     assert mirror.kinds() == {name(missing): "NotFound"}
 
 
-def test_a_file_that_alone_keeps_failing_is_recorded(mirror):
-    poison, refused, numbers = file_of(10), file_of(11), itertools.count(100)
-    mirror.source.fault = {name(poison): 500, name(refused): 451}.get
-    mirror.offer([poison, refused])
-    worker = mirror.follow(poison_after=1)
-
-    def recorded_amid_other_files():
-        mirror.offer([file_of(next(numbers))])
-        return len(mirror.records()) == 2
-
-    worker.wait_until(recorded_amid_other_files, "both records")
+@pytest.mark.parametrize("status", [500, 403])
+def test_a_file_that_alone_keeps_failing_is_recorded(mirror, status):
+    poison, refused = file_of(10), file_of(11)
+    mirror.source.fault = {name(poison): status, name(refused): 451}.get
+    mirror.offer([file_of(12), poison, refused])
+    mirror.config["replayer"]["poison_after"] = 1
+    mirror.run("contents")
     assert mirror.kinds() == {name(poison): "Poison", name(refused): "Refused"}
+
+
+def test_a_source_that_lacks_every_file_is_waited_for(mirror):
+    first, *later = [file_of(10, seed) for seed in range(1021)]
+    mirror.offer([first])
+    worker = mirror.follow()
+    worker.wait_until(lambda: mirror.journal.lag() == 0, "the first file")
+    mirror.source.fault = lambda _: 404
+    mirror.announce(later)
+    worker.wait_for_output("1000 files in a row")
+    worker.wait_until(lambda: len(mirror.records()) == 1000, "the first records")
+    time.sleep(1)
+    assert len(mirror.records()) == 1000 and mirror.journal.lag() > 0
+    mirror.source.fault = lambda _: None
+    worker.wait_until(lambda: mirror.journal.lag() == 0, "the verdicts")
+    assert set(mirror.records()) == names(later)
 
 
 def test_a_killed_worker_leaves_no_partial_file(mirror):
@@ -277,6 +314,23 @@ def test_the_rpc_server_as_destination_through_a_crash_and_as_source(mirror, own
     mirror.run("contents")
     back.assert_holds(files)
     assert mirror.kinds() == {name(missing): "NotFound"}
+
+
+def test_a_full_disk_behind_the_rpc_server_is_waited_out(mirror, own):
+    gateway, (full, *others) = own(Gateway(own(RpcServer(mirror.folder)).port)), some_files(9)[::-1]
+    error = {"type": "OSError", "args": [28], "message": "[Errno 28] No space left on device"}
+    reply = Reply(500, msgpack.packb(error), MSGPACK)
+    gateway.fault = lambda call: reply if call.route == "content/add" and full.data in call.body else None
+    mirror.config["objstorage_dst"] = {"cls": "remote", "url": gateway.url}
+    mirror.offer([full])
+    worker = mirror.follow(poison_after=0.1)
+    for file in others:
+        mirror.offer([file])
+        worker.wait_until(lambda file=file: mirror.folder.holds(file), "another file")
+        time.sleep(0.5)
+    gateway.fault = lambda _: None
+    worker.wait_until(lambda: mirror.journal.lag() == 0, "the end")
+    mirror.folder.assert_holds([full])
 
 
 def test_a_multiplexer_finds_a_file_missing_only_when_each_member_says_so(mirror, own):

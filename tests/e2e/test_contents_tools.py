@@ -1,14 +1,17 @@
 """The commands around `replay contents`: `errors`, `verify`, `takedowns`, `check`, `status` and `offsets`."""
 
 import gzip
+import json
 
 import pytest
 import yaml
 from test_verify import SQLITE
 
+from harness.messages import Message
 from harness.objstorages import file_of, names, some_files, without_bytes
 from harness.objstorages.local import RpcServer
 from harness.takedowns import withdraw
+from harness.workers import pipeline
 
 
 @pytest.fixture
@@ -54,9 +57,29 @@ def test_retry_gets_what_either_program_recorded(mirror, reference_for_files):
     assert mirror.records() == records
 
     mirror.source.add([theirs, ours])
-    mirror.run("errors", "retry", expect=1)
+    mirror.run("errors", "retry")
     mirror.folder.assert_holds([theirs, ours])
     assert mirror.kinds() == {never.sha1.hex(): "NotFound"}
+
+
+def test_each_config_purges_only_its_own_records(mirror):
+    mirror.announce([file_of(10)])
+    mirror.journal.publish([Message("directory", b"\xc1", b"key")])
+    mirror.run("contents")
+    client = mirror.journal.client(group_id=f"{mirror.journal.group}.graph")
+    graph = {
+        "storage": pipeline("tenacious", SQLITE),
+        "journal_client": client,
+        "replayer": mirror.redis.reporter(),
+    }
+    for config, left in [(graph, 1), (mirror.config, 0)]:
+        mirror.replay.run(graph)
+        mirror.replay.run(graph, "offsets", "reset", "--to", "earliest")
+        before = mirror.redis.client().dbsize()
+        assert (
+            json.loads(mirror.replay.run(config, "errors", "purge", "--yes", "--json").stdout)["deleted"] == 1
+        )
+        assert (before, len(mirror.records())) == (2, left)
 
 
 def test_verify_finds_and_mends_what_is_missing_or_corrupt(mirror):
@@ -112,7 +135,7 @@ def test_a_removed_file_is_deleted_never_copied_again_and_can_be_restored(regist
     assert takedown_counts(mirror) == (0, 0)
 
     mirror.source.add([recorded])
-    mirror.run("offsets", "reset", "--to", "earliest", "--yes")
+    mirror.run("offsets", "reset", "--to", "earliest")
     assert "2 removed" in mirror.run("contents").stdout
     mirror.run("contents", "verify", "--deep", "--repair")
     assert mirror.folder.names() == names(others)
@@ -132,6 +155,8 @@ def test_a_file_that_was_copied_before_the_register_is_found_through_the_graph(r
     graph = {"storage": SQLITE, "journal_client": client, "replayer": mirror.config["replayer"]}
     mirror.replay.run(graph)
     command = ("takedowns", "remove", str(removed.swhid()), "--save", "saved", "--yes")
+    too_early = mirror.run(*command).stdout
+    assert "Not looked for" in too_early and "not stored" not in too_early
     assert "objstorage_dst" in mirror.replay.run(graph, *command).stdout
     assert takedown_counts(mirror) == (0, 1)
     mirror.run(*command)

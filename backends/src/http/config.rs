@@ -63,6 +63,12 @@ impl Config {
     pub(crate) fn keeping_all_connections(self) -> Self {
         Self { idle_connections: usize::MAX, ..self }
     }
+
+    /// For a caller that ends a stalled request itself. The read limit would run while the request is sent.
+    pub(crate) fn for_long_uploads(mut self) -> Self {
+        self.timeouts.read = None;
+        self
+    }
 }
 
 impl fmt::Display for Config {

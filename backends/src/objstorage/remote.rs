@@ -21,6 +21,8 @@ use crate::remote::wire::{Fields, arguments, map};
 /// Of any reply but a file. An exception has its traceback.
 const LARGEST_REPLY: usize = 1 << 20;
 const LONGEST_BIN_HEAD: usize = 5;
+/// No space, a read-only file system, and a quota, as Python words them.
+const FULL_DISK: [&str; 3] = ["[Errno 28]", "[Errno 30]", "[Errno 122]"];
 
 pub(crate) struct Config(http::Config);
 
@@ -28,7 +30,7 @@ impl ObjStorageFactory for Config {
     fn read(keys: &mut Section) -> Result<Self, ConfigError> {
         // The server has its own.
         keys.ignore(&["primary_hash"]);
-        Ok(Self(http::Config::from_keys(keys)?.keeping_all_connections()))
+        Ok(Self(http::Config::from_keys(keys)?.keeping_all_connections().for_long_uploads()))
     }
 
     fn describe(&self) -> String {
@@ -83,6 +85,7 @@ impl Remote {
             let cause = printable(&format!("{}: {}", part("type"), part("message")));
             Err(match (part("type"), classify(part("type"), route)) {
                 ("ObjNotFoundError", _) => return Ok(None),
+                ("OSError", _) if FULL_DISK.iter().any(|it| cause.contains(it)) => Error::new(ErrorKind::Outage, cause),
                 (_, Some((kind, remedy))) => remedy.into_iter().fold(Error::new(kind, cause), Error::with_remedy),
                 ("" | "NotFound", _) if status == StatusCode::NOT_FOUND => {
                     Error::setup(by_status.to_string(), FIX_THE_URL)

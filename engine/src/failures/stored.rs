@@ -62,7 +62,7 @@ impl Stored {
     /// The message that failed. A record that has only the object gives that, encoded.
     pub fn message(&self) -> Result<Bytes, String> {
         if let Some(FileRecord { id, length, .. }) = self.of_file() {
-            return Ok(FileMessage { id, length, other_status: None }.encode());
+            return Ok(FileMessage { id, length, status: None }.encode());
         }
         if self.key.time.is_none() {
             return Ok(self.value.clone());

@@ -13,7 +13,7 @@ pub struct FileMessage {
     /// A tombstone's key and an old failure record have none.
     pub length: Option<u64>,
     /// Unless it is `visible`, the file is not copied.
-    pub other_status: Option<String>,
+    pub status: Option<String>,
 }
 
 impl FileMessage {
@@ -30,8 +30,7 @@ impl FileMessage {
             Some(Value::Int(length)) => length.to_i64().and_then(|length| length.try_into().ok()),
             _ => None,
         };
-        let status = field(&fields, "status").map(|_| text(&fields, "status").ok_or("its `status` is no text")).transpose()?;
-        Ok(Self { id, length, other_status: status.filter(|it| *it != "visible").map(str::to_owned) })
+        Ok(Self { id, length, status: text(&fields, "status").map(str::to_owned) })
     }
 
     pub(crate) fn encode(&self) -> Bytes {

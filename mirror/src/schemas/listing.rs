@@ -64,10 +64,9 @@ pub(super) async fn subjects(registry: &Client, query: &[(&str, &str)], first: V
         let all = apicurio.subjects().await?;
         // Set up to join groups and artifacts into one name, it lists other subjects than the default group's.
         if first.is_empty() || first.iter().any(|name| all.contains_key(name)) {
-            let listed: HashSet<&String> = first.iter().collect();
-            let wanted =
-                all.into_iter().filter(|(name, is_live)| listed.contains(name) || is_asked_for(query, *is_live));
-            return Ok(Listing { names: wanted.map(|(name, _)| name).collect(), apicurio: Some(apicurio) });
+            let wanted = all.into_iter().filter(|(_, is_live)| is_asked_for(query, *is_live)).map(|(name, _)| name);
+            let names = std::collections::BTreeSet::from_iter(wanted.chain(first)).into_iter().collect();
+            return Ok(Listing { names, apicurio: Some(apicurio) });
         }
     }
     let Pages { items, repeats } =

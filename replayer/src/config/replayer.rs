@@ -46,7 +46,7 @@ impl Default for ReplayerConfig {
             validate: None,
             concurrency: None,
             memory_limit: 32 << 20,
-            file_memory_limit: 128 << 20,
+            file_memory_limit: 256 << 20,
             deadlines: Deadlines::default(),
             not_found_after: Duration::from_secs(1800),
             rate_limit: RateLimit::default(),

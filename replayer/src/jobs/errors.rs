@@ -20,7 +20,11 @@ pub(crate) fn open_redis(config: &Config) -> anyhow::Result<Arc<Redis>> {
 
 /// The records that a config is about.
 pub(crate) fn subjects_of(config: &Config) -> Subjects {
-    if config.has_files() { Subjects::Both } else { Subjects::Objects }
+    match (config.is_for_files(), config.has_files()) {
+        (true, _) => Subjects::Files,
+        (_, true) => Subjects::Both,
+        _ => Subjects::Objects,
+    }
 }
 
 /// By object type and kind of failure.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use replay_common::Error;
 use replay_contents::{Condition, Stores};
-use replay_model::Object;
+use replay_model::{Object, SwhidKind};
 use replay_storage::objstorage::FileId;
 use replay_storage::{Reader, Stored};
 
@@ -77,6 +77,12 @@ impl Holder {
                     Some(true)
                 }
                 (_, Graph::Unreadable) => None,
+                // A SWHID alone does not name a file.
+                (Subject::Object(swhid), Graph::Absent)
+                    if swhid.kind == SwhidKind::Content && history.files().next().is_none() =>
+                {
+                    None
+                }
                 (Subject::Object(_), _) | (Subject::Sha1(_), Graph::Absent) => Some(false),
                 (subject, _) => translated.contains(subject).then_some(false),
             };

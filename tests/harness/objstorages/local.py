@@ -28,9 +28,8 @@ class Pathslicing(ObjStorage):
         return {"cls": "pathslicing", "root": str(self.root)} | self._keys | keys
 
     def path_of(self, file: Content) -> Path:
-        return Path(
-            self.reference.slicer.get_path(file.hashes()[self._keys.get("primary_hash", "sha1")].hex())
-        )
+        digest = file.get_hash(self._keys.get("primary_hash", "sha1"))
+        return Path(self.reference.slicer.get_path(digest.hex()))
 
     def names(self) -> set[str]:
         """Of all files, unfinished ones too."""

@@ -13,8 +13,8 @@ from .. import HOST, Config
 from .base import ObjStorage
 
 FOLDER = "/content/"
-Fault = int | tuple[int, dict[str, str]] | Iterable[bytes]
-"""A status, perhaps with headers, or the pieces to send of the file, whose whole length is announced."""
+Fault = int | Iterable[bytes]
+"""A status, or the pieces to send of the file, whose whole length is announced."""
 
 
 class Web(ObjStorage):
@@ -40,17 +40,14 @@ class Web(ObjStorage):
         self.asked.append(name)
         fault, body = self.fault(name), self.stored.get(name)
         pieces: Iterable[bytes] = [body or b""]
-        status, headers = 404 if body is None else 200, {}
+        status = 404 if body is None else 200
         match fault:
             case int():
                 status, body, pieces = fault, b"", []
-            case tuple((int(status), dict(headers))):
-                body, pieces = b"", []
             case Iterable():
-                pieces, request.close_connection = fault, True  # type: ignore[assignment]
+                pieces, request.close_connection = fault, True
         request.send_response(status)
-        for header in (headers | {"Content-Length": str(len(body or b""))}).items():
-            request.send_header(*header)
+        request.send_header("Content-Length", str(len(body or b"")))
         request.end_headers()
         for piece in pieces if request.command == "GET" else []:
             request.wfile.write(piece)

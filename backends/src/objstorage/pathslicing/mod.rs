@@ -90,8 +90,8 @@ impl ObjStorage for PathSlicing {
     }
 
     async fn check(&self, access: Access) -> Result<(), Error> {
-        let root = self.config.root.clone();
-        if !blocking(move || Ok(root.is_dir())).await? {
+        let (root, tree) = (self.config.root.clone(), self.tree.clone());
+        if !blocking(move || Ok(root.is_dir() && tree.check_root().is_ok())).await? {
             let message = format!("{} is no folder", self.config.root.display());
             return Err(Error::setup(message, "Make or mount the folder that `root` names."));
         }

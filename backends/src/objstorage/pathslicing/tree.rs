@@ -4,8 +4,9 @@
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use foldhash::HashSet;
@@ -19,23 +20,35 @@ const MOST_FOLDERS: usize = 100_000;
 
 pub(super) struct Tree {
     root: PathBuf,
+    /// The root's, when it was first seen.
+    device: OnceLock<u64>,
     /// Folders whose entries are known to be on disk. One that merely exists may be another writer's, made just now.
     durable: Mutex<HashSet<PathBuf>>,
 }
 
 impl Tree {
     pub(super) fn new(root: PathBuf) -> Self {
-        Self { root, durable: Mutex::default() }
+        Self { root, device: OnceLock::new(), durable: Mutex::default() }
     }
 
     fn folder_of(&self, path: &Path) -> PathBuf {
         self.root.join(path.parent().unwrap_or(path))
     }
 
-    /// `None` if there is no such file. A root that is gone, as when it is unmounted, is an error.
+    /// When a disk is unmounted, the root is gone, or is an empty folder of another disk.
+    pub(super) fn check_root(&self) -> io::Result<()> {
+        let device = self.root.metadata()?.dev();
+        if *self.device.get_or_init(|| device) == device {
+            return Ok(());
+        }
+        let problem = "`root` is on another file system than before: mount it again, or restart this program";
+        Err(io::Error::new(ErrorKind::NotFound, problem))
+    }
+
+    /// `None` if there is no such file.
     fn unless_absent<T>(&self, outcome: io::Result<T>) -> io::Result<Option<T>> {
         match outcome {
-            Err(error) if error.kind() == ErrorKind::NotFound => self.root.metadata().map(|_| None),
+            Err(error) if error.kind() == ErrorKind::NotFound => self.check_root().map(|()| None),
             outcome => outcome.map(Some),
         }
     }
@@ -62,7 +75,7 @@ impl Tree {
 
     /// A temporary file beside the final one, which is removed if it is dropped.
     pub(super) fn draft(&self, path: &Path) -> io::Result<NamedTempFile> {
-        let folder = self.folder_of(path);
+        let folder = self.check_root().map(|()| self.folder_of(path))?;
         let create = || tempfile::Builder::new().prefix("hex_obj_id.").suffix(".tmp").tempfile_in(&folder);
         match create() {
             Err(error) if error.kind() == ErrorKind::NotFound => self.make_folders(path).and_then(|()| create()),

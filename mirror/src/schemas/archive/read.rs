@@ -121,6 +121,8 @@ impl Archive {
             let versions = &mut self.catalog.subjects.entry(entry.artifact_id).or_default().versions;
             let earlier = versions.insert(number, Version { id, deleted: entry.state == DISABLED });
             ensure!(earlier.is_none(), "its subject has another version {number}");
+        } else if is_subject(entry.group_id.as_deref()) && entry.state != DRAFT {
+            tracing::warn!("{:?} is left out, as its type {kind:?} is no schema's", entry.artifact_id);
         }
         Ok(())
     }

@@ -16,7 +16,7 @@ use super::{
     Archive, ArtifactReference, ArtifactRule, ArtifactVersion, CONTENT, Content, GLOBAL_RULE, GlobalRule, MANIFEST,
     Manifest, RULE, TEXT, VERSION, unpack,
 };
-use crate::schemas::catalog::{COMPATIBILITY, Catalog, DISABLED, Reference, Schema, Subject};
+use crate::schemas::catalog::{COMPATIBILITY, Catalog, DISABLED, Reference, Schema, Subject, TYPES};
 use crate::schemas::http::{escape, is_segment};
 use crate::schemas::plan::Unique;
 
@@ -25,6 +25,9 @@ const LONGEST_FOLDER: usize = 200;
 
 /// The file appears whole or not at all, and only if an import can read it.
 pub(crate) fn save(catalog: &Catalog, path: &Path) -> anyhow::Result<()> {
+    if let Some((id, Schema { kind, .. })) = catalog.schemas.iter().find(|(_, it)| !TYPES.contains(&it.kind.as_str())) {
+        anyhow::bail!("the schema {id} has the type {kind:?}, which no import takes; select fewer topics");
+    }
     let zip = pack(catalog, &Archive::default(), Unique::Text)?;
     unpack(&zip).context("no import could read it; select fewer topics")?;
     let export = AtomicFile::create(path, "schemas")?;

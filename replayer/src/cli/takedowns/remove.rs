@@ -63,6 +63,9 @@ pub(super) async fn run(context: &JobContext, options: Options, json: bool) -> a
             plural(stay, "file")
         ))?;
     }
+    if let unknown @ 1.. = removal.plan.files_not_looked_for {
+        say(&format!("\nNot looked for, for want of hashes: {}. See what stays behind.\n", plural(unknown, "file")))?;
+    }
     let done = if record_only { "They are held back from now on, and may now be deleted." } else { "Removed." };
     let undoes =
         if removal.plan.saves_objects { "undoes this" } else { "ends that, but the file holds none of the objects" };

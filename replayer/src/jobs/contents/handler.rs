@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use chrono::Utc;
 use metrics::gauge;
 use parking_lot::Mutex;
-use replay_common::Error;
+use replay_common::{Error, ErrorKind};
 use replay_contents::{Copier, File, Operation, Outcome, Permit, Targets};
 use replay_engine::batches::{Batch, Halt, Handler};
 use replay_engine::failures::{self, Failure, FileRecord, Recorder};
@@ -19,6 +19,7 @@ use replay_storage::Entry;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+use super::evidence::Evidence;
 use super::metrics::{Metrics, operation_name};
 use super::selection::Selection;
 use super::tries::{Done, Kind, Next, Policy, Problem, Tries};
@@ -28,11 +29,13 @@ use crate::takedowns::FileGuard;
 
 /// Of one batch. More would only wait for their turn, in memory.
 const FILES_AT_ONCE: usize = 512;
+const PAUSE_WITHOUT_EVIDENCE: Duration = Duration::from_secs(10);
 const ROW: &str = "content";
 
 pub(super) struct Files {
     pub copier: Copier,
     pub guard: Option<FileGuard>,
+    pub evidence: Evidence,
     pub selection: Selection,
     pub checks_destination: bool,
     pub records: Option<Redis>,
@@ -66,7 +69,8 @@ pub(super) struct FileHandler {
 /// The file that a message wants copied, unless it has another status than `visible`.
 pub(super) fn wanted_by(message: &bytes::Bytes) -> Result<Result<File, String>, String> {
     match FileMessage::decode(message)? {
-        FileMessage { other_status: Some(status), .. } => Ok(Err(status)),
+        FileMessage { status: None, .. } => Err("it has no `status`".into()),
+        FileMessage { status: Some(status), .. } if status != "visible" => Ok(Err(status)),
         FileMessage { id, length: Some(length), .. } => Ok(Ok(File { id, length })),
         FileMessage { length: None, .. } => Err("it has no `length`".into()),
     }
@@ -109,9 +113,17 @@ impl Files {
                 _ => {}
             }
         }
+        if matches!(&outcome, Outcome::Failed(it) if (it.operation, it.error.kind()) == (Operation::Read, ErrorKind::Suspect))
+        {
+            self.evidence.probe(&self.copier).await?;
+        }
+        let blames_source = matches!(outcome, Outcome::NotFound | Outcome::Flawed(_));
         match tries.next(outcome, Instant::now()) {
             Next::Again(pause) => Ok(Handled::PutOff(tries, pause)),
             Next::Verdict(Ok(done)) => Ok(self.count(&file, done, tries.count)),
+            Next::Verdict(Err(_)) if blames_source && !self.evidence.allows_blame(&self.copier).await? => {
+                Ok(Handled::PutOff(tries, PAUSE_WITHOUT_EVIDENCE))
+            }
             Next::Verdict(Err(problem)) => {
                 self.record(message, file, problem, tries.count).await.and(Ok(Handled::Recorded))
             }
@@ -137,11 +149,13 @@ impl Files {
         match done {
             Done::HeldBack => self.held_back(),
             Done::Present => {
+                self.evidence.stored(file, false);
                 self.metrics.decided("in_dst", None);
                 Handled::Skipped
             }
             Done::Copied { reading, writing } => {
                 tracing::debug!("copied {}", file.id);
+                self.evidence.stored(file, true);
                 [Operation::Read, Operation::Write].into_iter().for_each(|it| self.metrics.succeeded(it, attempt));
                 self.metrics.copied(file.length, reading, writing);
                 self.metrics.decided("copied", None);

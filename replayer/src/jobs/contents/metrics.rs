@@ -106,7 +106,10 @@ impl Observer for RequestMetrics {
     fn requested(&self, member: usize, operation: Operation, took: Duration, found: Option<bool>) {
         let Some((name, has_failed)) = self.members.get(member) else { return };
         let endpoint = ("endpoint", ["__contains__", "get", "add"][operation as usize]);
-        if found.is_some() {
+        if found == Some(false) && operation == Operation::Read {
+            let tags = [endpoint, ("name", name), ("error_type", "ObjNotFoundError")];
+            self.statsd.queue("swh_objstorage_request_duration_seconds_error_count", 1, "c", &tags);
+        } else if found.is_some() {
             self.statsd.queue(
                 "swh_objstorage_request_duration_seconds",
                 millis(took),

@@ -3,6 +3,7 @@
 //! The [`handler`] takes the engine's batches. [`selection`] says which files are wanted, and [`tries`] what follows each
 //! try at one.
 
+mod evidence;
 mod handler;
 mod metrics;
 pub(super) mod retry;
@@ -80,6 +81,7 @@ pub(crate) async fn run(context: &JobContext, options: Options) -> anyhow::Resul
     let files = Arc::new(Files {
         copier,
         guard: gate.map(FileGuard::new),
+        evidence: Default::default(),
         selection: options.selection,
         checks_destination: options.checks_destination,
         records: replayer.error_reporter.clone().map(Redis::new),

@@ -204,7 +204,7 @@ impl Checker {
         Ok(amiss)
     }
 
-    /// A file that cannot be read, though it is tried for a long time, is corrupt.
+    /// A file that cannot be read, though it is tried for a long time and its server answers, is corrupt.
     async fn condition(&self, store: &Store, File { id, length }: &File) -> Result<Condition<()>, Error> {
         let found = Mutex::new(Condition::Absent);
         let attempt = || async {
@@ -222,17 +222,20 @@ impl Checker {
             }
             Ok(Outcome::Present)
         };
-        Ok(match until_verdict(self.replayer.deadlines.poison_after, attempt).await? {
-            Ok(_) => found.into_inner(),
-            Err(problem) => Condition::Flawed(Flaw::Corrupt(problem.cause)),
-        })
+        while let Err(problem) = until_verdict(self.replayer.deadlines.poison_after, attempt).await? {
+            if store.contains(&FileId::nobodys()).await.is_ok() {
+                return Ok(Condition::Flawed(Flaw::Corrupt(problem.cause)));
+            }
+        }
+        Ok(found.into_inner())
     }
 
     async fn settle(&self, message: &Message, file: &File, amiss: Amiss) -> anyhow::Result<()> {
         if amiss.stores.is_empty() || !self.is_first_time(&file.id) {
             return Ok(());
         }
-        let (targets, permit) = (Targets::Replacing(amiss.stores), self.guard.as_ref().map(|it| it as &dyn Permit));
+        let targets = Targets::These { stores: amiss.stores, replaces: amiss.problem.is_some() };
+        let permit = self.guard.as_ref().map(|it| it as &dyn Permit);
         let cause = match &self.copier {
             None => None,
             Some(_) if amiss.is_collision => {

@@ -32,6 +32,8 @@ use crate::takedowns::{Decision, Fact, History, SERVER, State, Subject, owner_of
 const TARGETS_AT_ONCE: usize = 200;
 
 const FILES_STAY: &str = "The contents' files, until `remove` is also run with a config that has `objstorage_dst`.";
+const UNKNOWN_FILES_STAY: &str =
+    "The files whose hashes are not known. Run `remove` with the graph's config, and then again with this one.";
 const ROWS_STAY: &str = "The objects in the storage, until `remove` is also run with a config that has `storage`.";
 const LEFTOVERS: [&str; 3] = [
     "Whatever was made from the mirror: dumps, a search index, cooked archives, the topics of a `journal_writer`.",
@@ -58,6 +60,8 @@ pub(crate) struct Plan {
     pub files: u64,
     /// In an object storage that may not delete.
     pub files_that_stay: u64,
+    /// Of contents that are known only by their SWHID, which does not name a file.
+    pub files_not_looked_for: u64,
     pub left_out: BTreeMap<&'static str, u64>,
     pub stays: Vec<&'static str>,
     /// No worker has used this Redis yet, so it may be the wrong one.
@@ -156,10 +160,17 @@ impl Removal {
             self.plan.files_that_stay += u64::from(stays);
             self.plan.unreadable.extend(problem);
         }
+        let with_hashes = HashSet::<Swhid>::from_iter(ids.iter().filter_map(FileId::swhid));
+        let is_unknown = |swhid: &Swhid| swhid.kind == SwhidKind::Content && !with_hashes.contains(swhid);
+        if self.stores.is_some() && self.remover.is_none() {
+            self.plan.files_not_looked_for = self.targets.iter().filter(|it| is_unknown(&it.swhid)).count() as u64;
+            self.plan.stays.splice(..0, (self.plan.files_not_looked_for > 0).then_some(UNKNOWN_FILES_STAY));
+        }
         let planned = |(Target { swhid, .. }, Chosen { url, .. }): (&Target, &Chosen)| Planned {
             swhid: swhid.to_string(),
             url: url.clone(),
-            stored: (self.remover.is_some() || self.stores.is_some()).then(|| stored.contains(swhid)),
+            stored: (self.remover.is_some() || self.stores.is_some() && with_hashes.contains(swhid))
+                .then(|| stored.contains(swhid)),
         };
         self.plan.objects = self.targets.iter().zip(&self.objects).map(planned).collect();
         self.plan.failure_records = self.failure_records(|_| Ok(())).await?.len() as u64;
