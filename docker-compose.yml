@@ -1,4 +1,4 @@
-# A whole mirror on one machine, filled with the sample journal. See docs/deploying.md.
+# A whole mirror on one machine, filled with the sample journals and their files. See docs/deploying.md.
 #   docker compose up -d --scale worker=3
 #   docker compose --profile cassandra up -d
 name: replay
@@ -110,6 +110,24 @@ services:
       topics: {condition: service_completed_successfully}
       redis: {condition: service_healthy}
 
+  sample-files:
+    <<: *replay
+    command: [-C, /etc/replay/worker-postgres.yml, publish, /sample/files/journal.msgpack]
+    depends_on:
+      topics: {condition: service_completed_successfully}
+
+  contents-worker:
+    <<: *worker
+    # The contents of the first sample journal have no bytes anywhere. A real mirror needs no such list.
+    command: [-C, /etc/replay/worker-contents.yml, contents, --exclude-sha1-file, /sample/files/without-bytes.sha1]
+    volumes:
+      - ./deploy/compose:/etc/replay:ro
+      - ./sample:/sample:ro
+      - objects:/srv/objects
+    depends_on:
+      sample-files: {condition: service_completed_successfully}
+      redis: {condition: service_healthy}
+
   rpc:
     <<: *swh
     command: [gunicorn, --bind, "0.0.0.0:5002", --no-control-socket, --workers, "2", --threads, "4", --timeout, "3600",
@@ -118,6 +136,9 @@ services:
       <<: *postgres-login
       SWH_CONFIG_FILENAME: /etc/replay/swh-postgres.yml
     ports: ["127.0.0.1:5002:5002"]
+    volumes:
+      - ./deploy/compose:/etc/replay:ro
+      - objects:/srv/objects:ro
     restart: unless-stopped
     depends_on:
       postgres-schema: {condition: service_completed_successfully}
@@ -161,4 +182,5 @@ volumes:
   kafka:
   redis:
   postgres:
+  objects:
   cassandra:

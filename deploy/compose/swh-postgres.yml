@@ -2,4 +2,8 @@
 storage:
   cls: postgresql
   db: postgresql://postgres@postgres:5432/mirror
-  objstorage: {cls: noop}
+  objstorage: # what worker-contents.yml writes
+    cls: pathslicing
+    root: /srv/objects
+    slicing: "0:2/2:4"
+    compression: gzip
