@@ -160,6 +160,9 @@ def check_rates(fleet, screen, copied):
     again, some_origins = copied * 2, fleet.origins[2:12]
     fleet.publish([*again, *some_origins])
     fleet.source.write(fleet.topic, records)
+    fleet.wait_for_the_commits()
+    # From fewer scrapes Prometheus extrapolates so far that a wrong query could pass for a moment.
+    wait_until(lambda: screen.prometheus.query("min(sum_over_time(up[1h])) >= 8"), "eight scrapes")
 
     screen.shows("Objects stored a second", {"graph: content": rate_of(80), "graph: origin": rate_of(10)})
     read = {"graph": rate_of(size(new + again + some_origins)), "files": rate_of(size(new + again))}
