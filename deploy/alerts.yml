@@ -110,3 +110,48 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "One write in ten takes over 10 s. Look at the database, or set `replayer.rate_limit`."
+
+  # For `replay mirror`. docs/mirroring.md says what to do about each.
+  - name: replay-mirror
+    rules:
+      - alert: ReplayMirrorPartitionStopped
+        expr: max by (job, link, topic, partition, cause) (replay_mirror_partition_stopped) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Partition {{ $labels.partition }} of {{ $labels.topic }} is not copied ({{ $labels.cause }}). See `replay status`."
+
+      - alert: ReplayMirrorProblem
+        expr: max by (job, link, kind) (replay_mirror_problems) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The link {{ $labels.link }} leaves out something that it selects ({{ $labels.kind }}). See `replay status`."
+
+      - alert: ReplayMirrorSettingDiffers
+        expr: max by (job, link, topic, setting) (replay_mirror_setting_differs{affects_records="true"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "By its {{ $labels.setting }}, the copy of {{ $labels.topic }} may lose, refuse or change records."
+
+      - alert: ReplayMirrorGroupBehind
+        expr: max by (job, link, group) (replay_mirror_group_state{state="behind"}) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The group {{ $labels.group }} has stopped on the source, and must not move yet. See `replay status`."
+
+      # It lasts until the copy is made anew, as the link's commits remember a loss.
+      - alert: ReplayMirrorPassedOver
+        expr: max by (job, link) (replay_mirror_missed_records > 0 or replay_mirror_log_truncations > 0)
+        labels: {severity: warning}
+        annotations:
+          summary: "By auto.offset.reset, the link {{ $labels.link }} has gone on past a gap or a truncation. See `replay status`."
+
+      - alert: ReplayMirrorStalled
+        expr: replay_mirror_lag > 0 and increase(replay_mirror_bytes_total[10m]) == 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has records of {{ $labels.link }} to copy, and copies none."

@@ -1,6 +1,6 @@
 //! Creates topics, and reads and changes their settings.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::executor::block_on;
@@ -23,11 +23,20 @@ pub struct Admin {
     client: Client<AdminClient<Observer>>,
 }
 
+#[derive(Clone, Debug, Default)]
 pub struct Described {
     /// What was set on the topic itself.
     pub settings: TopicSettings,
-    /// Its `max.message.bytes`, wherever that was set.
-    pub largest_batch: Option<u64>,
+    /// Every setting in effect, wherever it was set.
+    pub effective: TopicSettings,
+    /// The names of those that were set on the brokers.
+    pub from_brokers: BTreeSet<String>,
+}
+
+impl Described {
+    pub fn number(&self, name: &str) -> Option<i64> {
+        self.effective.get(name)?.parse().ok()
+    }
 }
 
 /// The brokers' answer to one change.
@@ -68,6 +77,14 @@ impl Admin {
         Ok(first_refusal(self.wait(self.client.create_topics(&topics, &options()))?, Code::TopicAlreadyExists))
     }
 
+    /// What the brokers would answer to [`Self::create`], with their default number of replicas. It creates nothing.
+    pub fn would_create(&self, topic: &str, partitions: i32, settings: &TopicSettings) -> Result<Answer, Error> {
+        let mut new = NewTopic::new(topic, partitions, TopicReplication::Fixed(Self::BROKERS_DEFAULT));
+        new.config = settings.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
+        let results = self.wait(self.client.create_topics([&new], &options().validate_only(true)))?;
+        Ok(first_refusal(results, Code::TopicAlreadyExists).map_err(|(_, code)| code))
+    }
+
     pub fn grow(&self, topic: &str, partitions: usize) -> Result<Answer, Error> {
         let results = self.wait(self.client.create_partitions([&NewPartitions::new(topic, partitions)], &options()))?;
         Ok(first_refusal(results, Code::InvalidPartitions).map_err(|(_, code)| code))
@@ -75,9 +92,18 @@ impl Admin {
 
     /// Replaces all of the topic's settings.
     pub fn alter(&self, topic: &str, settings: &TopicSettings) -> Result<Answer, Error> {
+        self.alter_with(topic, settings, options())
+    }
+
+    /// What the brokers would answer to [`Self::alter`]. It changes nothing.
+    pub fn would_alter(&self, topic: &str, settings: &TopicSettings) -> Result<Answer, Error> {
+        self.alter_with(topic, settings, options().validate_only(true))
+    }
+
+    fn alter_with(&self, topic: &str, settings: &TopicSettings, options: AdminOptions) -> Result<Answer, Error> {
         let mut change = AlterConfig::new(ResourceSpecifier::Topic(topic));
         change.entries = settings.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
-        let results = self.wait(self.client.alter_configs([&change], &options()))?;
+        let results = self.wait(self.client.alter_configs([&change], &options))?;
         Ok(first_refusal(results, Code::NoError).map_err(|(_, code)| code))
     }
 
@@ -97,13 +123,16 @@ fn first_refusal<T>(results: Vec<Result<T, (T, Code)>>, done_already: Code) -> R
 }
 
 fn described(resource: ConfigResource) -> Option<(String, Described)> {
-    let largest_batch = resource.get("max.message.bytes").and_then(|entry| entry.value.as_ref()?.parse().ok());
-    match resource.specifier {
-        OwnedResourceSpecifier::Topic(topic) if !resource.entries.is_empty() => {
-            let own = resource.entries.into_iter().filter(|entry| entry.source == ConfigSource::DynamicTopic);
-            let settings = own.filter_map(|entry| Some((entry.name, entry.value?))).collect();
-            Some((topic, Described { settings, largest_batch }))
+    let OwnedResourceSpecifier::Topic(topic) = resource.specifier else { return None };
+    let mut described = Described::default();
+    for entry in resource.entries {
+        let Some(value) = entry.value else { continue };
+        match entry.source {
+            ConfigSource::DynamicTopic => drop(described.settings.insert(entry.name.clone(), value.clone())),
+            ConfigSource::Default | ConfigSource::Unknown => {}
+            _ => drop(described.from_brokers.insert(entry.name.clone())),
         }
-        _ => None,
+        described.effective.insert(entry.name, value);
     }
+    (!described.effective.is_empty()).then_some((topic, described))
 }

@@ -21,6 +21,13 @@ use crate::{
 /// Topics by name, with their partitions.
 pub type Listing = BTreeMap<String, Vec<Partition>>;
 
+/// A commit of any program.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RawCommit {
+    pub offset: i64,
+    pub metadata: String,
+}
+
 /// Each call is one attempt, and fails with an outage or a set-up error. See [`Cluster::retry`].
 ///
 /// A call that returns [`Answers`] names the partitions that cannot answer. For any other, they are an outage.
@@ -111,6 +118,12 @@ impl Cluster {
     }
 
     pub fn available_commits(&self, partitions: &[Partition]) -> Result<Answers<Commit>, Error> {
+        let Answers { found, unavailable } = self.raw_commits(partitions)?;
+        let found = found.into_iter().map(|(partition, it)| (partition, Commit::read(it.offset, &it.metadata)));
+        Ok(Answers { found: found.collect(), unavailable })
+    }
+
+    pub fn raw_commits(&self, partitions: &[Partition]) -> Result<Answers<RawCommit>, Error> {
         let mut answers = Answers::default();
         if partitions.is_empty() {
             return Ok(answers);
@@ -122,7 +135,7 @@ impl Cluster {
             if let Some(code) = element.error().err().and_then(|error| error.rdkafka_error_code()) {
                 answers.unavailable.0.insert((&element).into(), Reason::Refused(code));
             } else if let Offset::Offset(offset) = element.offset() {
-                answers.found.insert((&element).into(), Commit::read(offset, element.metadata()));
+                answers.found.insert((&element).into(), RawCommit { offset, metadata: element.metadata().to_owned() });
             }
         }
         self.check_rights(&self.client, answers)
@@ -147,7 +160,7 @@ impl Cluster {
         self.available_written_ends(partitions)?.whole()
     }
 
-    fn available_written_ends(&self, partitions: &[Partition]) -> Result<Answers<i64>, Error> {
+    pub fn available_written_ends(&self, partitions: &[Partition]) -> Result<Answers<i64>, Error> {
         if partitions.is_empty() {
             return Ok(Answers::default());
         }

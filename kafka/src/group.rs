@@ -14,7 +14,7 @@ use replay_common::{Error, ErrorKind};
 use serde::Serialize;
 
 use crate::errors::ErrorClass;
-use crate::{Answers, Cluster, Commit, Commits, Note, Offsets, Partition, Properties, Unavailable};
+use crate::{Answers, Cluster, Commit, Commits, Note, Offsets, Partition, Properties, RawCommit, Unavailable};
 
 /// How long new attempts are made at brokers that have not answered yet, or did not last time.
 const RETRY_FOR: Duration = Duration::from_secs(5);
@@ -195,29 +195,30 @@ impl Group {
     }
 
     pub fn commit(&self, commits: &Commits) -> Result<(), Error> {
-        let offsets = commits.iter().map(|(partition, commit)| (partition.clone(), commit.offset)).collect();
-        if self.commit_with_notes(&offsets, commits)? { Ok(()) } else { Err(self.is_running("members")) }
+        let raw = |commit: &Commit| RawCommit { offset: commit.offset, metadata: commit.metadata() };
+        let commits = commits.iter().map(|(partition, commit)| (partition.clone(), raw(commit))).collect();
+        if self.commit_if_stopped(&commits)? { Ok(()) } else { Err(self.is_running("members")) }
     }
 
     /// Commits in one request. The brokers refuse it if the group has members, so none can join unnoticed.
-    pub fn commit_if_stopped(&self, offsets: &Offsets) -> Result<bool, Error> {
-        self.commit_with_notes(offsets, &Commits::new())
-    }
-
-    fn commit_with_notes(&self, offsets: &Offsets, notes: &Commits) -> Result<bool, Error> {
+    /// Metadata that is too long for them is left out.
+    pub fn commit_if_stopped(&self, commits: &BTreeMap<Partition, RawCommit>) -> Result<bool, Error> {
+        let offsets: Offsets = commits.iter().map(|(partition, commit)| (partition.clone(), commit.offset)).collect();
         let accepted = self.ask(|cluster| {
             cluster.ask(|client, _| {
-                let send = |notes: &Commits| {
+                let send = |with_metadata: bool| {
                     let mut list = TopicPartitionList::new();
-                    for (partition, offset) in offsets {
+                    for (partition, RawCommit { offset, metadata }) in commits {
                         let mut element = list.add_partition(&partition.topic, partition.index);
                         element.set_offset(Offset::Offset(*offset))?;
-                        notes.get(partition).inspect(|commit| element.set_metadata(commit.metadata()));
+                        if with_metadata && !metadata.is_empty() {
+                            element.set_metadata(metadata);
+                        }
                     }
                     client.commit(&list, CommitMode::Sync)
                 };
-                let sent = send(notes).or_else(|error| match error.rdkafka_error_code() {
-                    Some(Code::OffsetMetadataTooLarge) => send(&Commits::new()),
+                let sent = send(true).or_else(|error| match error.rdkafka_error_code() {
+                    Some(Code::OffsetMetadataTooLarge) => send(false),
                     _ => Err(error),
                 });
                 sent.map(|()| true).or_else(|error| match ErrorClass::of_error(&error) {

@@ -31,6 +31,7 @@ struct Reported {
     outage_reason: Option<String>,
     last_reason: String,
     log_lines: u64,
+    is_quiet: bool,
     /// If the client logs in with OIDC.
     tokens: Option<Arc<Tokens>>,
 }
@@ -57,6 +58,11 @@ impl Observed for Observer {
 }
 
 impl Observer {
+    /// For a client whose owner reports its failures: librdkafka's own warnings go to the debug log.
+    pub fn quiet() -> Self {
+        Self(Arc::new(Mutex::new(Reported { is_quiet: true, ..Reported::default() })))
+    }
+
     /// Fails once the client has met something that waiting will not mend.
     pub fn check(&self) -> Result<(), Error> {
         self.0.lock().setup_error().map_or(Ok(()), Err)
@@ -106,6 +112,7 @@ impl ClientContext for Observer {
         match level {
             // `FAIL` repeats what `error` is told; `CONFWARN` objects to one config serving several kinds of client.
             _ if matches!(facility, "FAIL" | "CONFWARN") => tracing::debug!(target: "librdkafka", "{message}"),
+            _ if self.0.lock().is_quiet => tracing::debug!(target: "librdkafka", "{facility}: {message}"),
             Debug | Info | Notice => tracing::debug!(target: "librdkafka", "{facility}: {message}"),
             _ => tracing::warn!(target: "librdkafka", "{message}"),
         }

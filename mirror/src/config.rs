@@ -27,6 +27,8 @@ pub struct Link {
     pub(crate) groups: Naming,
     /// Whether a copy may share its topic with records from elsewhere.
     pub merge: bool,
+    /// Whether the access rules of its topics and groups go along.
+    pub acls: bool,
     pub schemas: Schemas,
     /// The subjects to take beside those of its topics.
     pub(crate) subjects: Patterns,
@@ -158,6 +160,7 @@ impl Link {
             format!("  topics: {}", self.topics),
             format!("  groups: {}", self.groups),
             format!("  merge: {}", self.merge),
+            format!("  acls: {}", self.acls),
             format!("  schemas: {}", MODES.iter().find(|(_, mode)| *mode == self.schemas).map_or("", |(name, _)| name)),
         ]
     }
@@ -191,8 +194,9 @@ impl Link {
         };
         let schemas = keys.optional::<Setting>("schemas")?.map_or(Ok(Schemas::Inactive), |it| it.one_of(&MODES))?;
         let merge = keys.or_default("merge")?;
+        let acls = keys.or_default("acls")?;
         let subjects = keys.or_default("subjects")?;
-        keys.finish().map(|()| Self { source, target, topics, groups, merge, schemas, subjects })
+        keys.finish().map(|()| Self { source, target, topics, groups, merge, acls, schemas, subjects })
     }
 }
 

@@ -22,4 +22,11 @@ pub(super) struct PartitionPair {
     pub is_merged: bool,
     /// No record of ours lies before this offset of the target.
     pub since: i64,
+    /// On the way back, the source's offset at the cut-over. Else 0.
+    pub from: i64,
+    /// Its claim's.
+    pub turn: u32,
+    pub source_topic_id: Option<String>,
+    /// The copy's `min.insync.replicas`.
+    pub min_in_sync: usize,
 }

@@ -78,6 +78,13 @@ impl Naming {
         (self.flaw(&original).is_none() && self.on_target(&original).is_ok()).then_some(original)
     }
 
+    /// The selecting patterns that match none of the source's `names`.
+    pub(crate) fn unmatched<'a>(&self, names: impl Iterator<Item = &'a String>) -> Vec<&str> {
+        let Transform { remove_prefix, remove_suffix, .. } = &self.transform;
+        let cores = names.filter(|it| !self.is_internal(it)).filter_map(|it| between(it, remove_prefix, remove_suffix));
+        self.include.unmatched(&cores.collect::<Vec<_>>())
+    }
+
     fn is_internal(&self, name: &str) -> bool {
         name.starts_with(INTERNAL) || (self.kind == Kind::Group && name.starts_with(OWN_GROUPS))
     }

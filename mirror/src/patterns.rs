@@ -14,6 +14,11 @@ impl Patterns {
         self.0.iter().any(|pattern| pattern.is_match(name))
     }
 
+    /// The patterns that match none of `names`, as they were written.
+    pub(super) fn unmatched(&self, names: &[&str]) -> Vec<&str> {
+        self.0.iter().filter(|it| !names.iter().any(|name| it.is_match(name))).filter_map(as_written).collect()
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -25,9 +30,12 @@ impl Patterns {
 
 impl fmt::Display for Patterns {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let as_written = self.0.iter().filter_map(|it| it.as_str().strip_prefix("^(?:")?.strip_suffix(")$"));
-        write!(f, "[{}]", as_written.collect::<Vec<_>>().join(", "))
+        write!(f, "[{}]", self.0.iter().filter_map(as_written).collect::<Vec<_>>().join(", "))
     }
+}
+
+fn as_written(pattern: &Regex) -> Option<&str> {
+    pattern.as_str().strip_prefix("^(?:")?.strip_suffix(")$")
 }
 
 impl FromSetting for Patterns {

@@ -1,22 +1,24 @@
 //! What the threads of one running link share.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use replay_common::{Backoff, Error, ErrorKind, Tally, Usage};
-use replay_kafka::Offsets;
+use replay_kafka::Partition;
 use tokio_util::sync::CancellationToken;
 
 use crate::Link;
 use crate::cluster::Sides;
 use crate::copies::{Copies, PartitionPair};
+use crate::gauges::Gauges;
+use crate::progress::Progress;
 
 /// How often topics and groups are listed.
 pub(super) const LISTING_INTERVAL: Duration = Duration::from_secs(10);
-const SLEEP_STEP: Duration = Duration::from_millis(50);
+const SLEEP_STEP: Duration = Duration::from_millis(20);
 /// A copying loop stuck this long is unhealthy. It outlasts calls to brokers that are down: a restart would not help.
 const LONGEST_TURN: Duration = Duration::from_secs(180);
 
@@ -31,9 +33,12 @@ pub struct RunningLink {
     /// From [`copying`](super::copying): this worker's partitions. A new `Arc` has the groups translated again.
     pub(super) owned: Mutex<Arc<[PartitionPair]>>,
     /// From [`copying`](super::copying): how far each of their sources is copied.
-    pub(super) positions: Mutex<Offsets>,
+    pub(super) positions: Mutex<BTreeMap<Partition, Progress>>,
+    pub(super) gauges: Gauges,
     link: Mutex<Link>,
     reloads: AtomicU64,
+    /// How many listings of the topics have ended.
+    pub(super) listings: AtomicU64,
     turned: Mutex<Instant>,
     stop: CancellationToken,
 }
@@ -55,7 +60,9 @@ impl RunningLink {
             copies: Mutex::default(),
             owned: Mutex::default(),
             positions: Mutex::default(),
+            gauges: Gauges::new(link.to_string()),
             link: Mutex::new(link),
+            listings: AtomicU64::new(0),
             reloads: AtomicU64::new(0),
             turned: Mutex::new(Instant::now()),
             stop,
@@ -142,6 +149,7 @@ impl RunningLink {
     /// For problems that each listing finds again. `known` are those of the last one.
     pub(super) fn report_new_problems(&self, kind: &str, known: &mut BTreeSet<String>, found: BTreeSet<String>) {
         found.difference(known).for_each(|problem| self.report_problem(kind, problem));
+        self.gauges.set_problems(kind, found.len());
         *known = found;
     }
 }

@@ -2,15 +2,10 @@
 //!
 //! Stamps stay in topics for years, so this form never changes. Another form would need another header.
 
-use std::ffi::CStr;
-use std::{ptr, slice};
-
-use rdkafka::bindings::{rd_kafka_header_get, rd_kafka_message_headers};
 use rdkafka::message::{BorrowedHeaders, BorrowedMessage, Header, Message, OwnedHeaders};
-use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as NO_ERROR;
+use replay_kafka::headers;
 
 const NAME: &str = "replay.via";
-const NATIVE_NAME: &CStr = c"replay.via";
 
 /// The record's headers, and last its stamp.
 pub(super) fn added_to(record: &BorrowedMessage<'_>, cluster: &str) -> OwnedHeaders {
@@ -32,19 +27,8 @@ fn offset_in(value: &[u8], cluster: &str) -> Option<i64> {
     digits.parse().ok().filter(|offset| (0..i64::MAX).contains(offset))
 }
 
-/// Asks librdkafka by name, as the crate's way through the headers panics at a name that is not UTF-8.
-#[allow(unsafe_code)]
 fn values<'a>(record: &'a BorrowedMessage<'_>) -> impl Iterator<Item = &'a [u8]> {
-    (0..).map_while(|index| {
-        let (mut headers, mut value, mut size) = (ptr::null_mut(), ptr::null(), 0);
-        // SAFETY: the record owns its headers and their values, and outlives the slice. Each pointer is used only after
-        // the call that sets it has succeeded.
-        unsafe {
-            let found = rd_kafka_message_headers(record.ptr(), &mut headers) == NO_ERROR
-                && rd_kafka_header_get(headers, index, NATIVE_NAME.as_ptr(), &mut value, &mut size) == NO_ERROR;
-            found.then(|| if value.is_null() { &[][..] } else { slice::from_raw_parts(value.cast(), size) })
-        }
-    })
+    headers(record).filter(|(name, _)| *name == NAME.as_bytes()).map(|(_, value)| value.unwrap_or_default())
 }
 
 #[cfg(test)]

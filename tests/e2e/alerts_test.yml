@@ -104,6 +104,35 @@ tests:
           - {labels: '{alertname="ReplayUnexpectedFailures", kind="Poison"}', value: 1}
           - {labels: '{alertname="ReplayUnexpectedFailures", kind="Refused"}', value: 1}
 
+  - name: a link that falls short, and one that only seems to
+    interval: 1m
+    input_series:
+      - {series: 'replay_mirror_partition_stopped{link="short", cause="too_large"}', values: 1x40}
+      - {series: 'replay_mirror_partition_stopped{link="fine", cause="unavailable"}', values: 1x20 0x20}
+      - {series: 'replay_mirror_problems{link="short", kind="topic"}', values: 2x40}
+      - {series: 'replay_mirror_problems{link="fine", kind="finishing"}', values: 0x38 1x2}
+      - {series: 'replay_mirror_setting_differs{link="short", affects_records="true"}', values: 1x40}
+      - {series: 'replay_mirror_setting_differs{link="fine", affects_records="false"}', values: 1x40}
+      - {series: 'replay_mirror_group_state{link="short", state="behind"}', values: 1x40}
+      - {series: 'replay_mirror_group_state{link="fine", state="active"}', values: 1x40}
+      - {series: 'replay_mirror_missed_records{link="short"}', values: 0x40}
+      - {series: 'replay_mirror_log_truncations{link="short"}', values: 1x40}
+      - {series: 'replay_mirror_missed_records{link="fine"}', values: 0x40}
+      - {series: 'replay_mirror_lag{link="short"}', values: 9x40}
+      - {series: 'replay_mirror_bytes_total{link="short"}', values: 5x40}
+      - {series: 'replay_mirror_lag{link="fine"}', values: 9x40}
+      - {series: 'replay_mirror_bytes_total{link="fine"}', values: 0+5x40}
+    promql_expr_test:
+      - expr: count by (alertname, link) (ALERTS{alertstate="firing"})
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="ReplayMirrorPartitionStopped", link="short"}', value: 1}
+          - {labels: '{alertname="ReplayMirrorProblem", link="short"}', value: 1}
+          - {labels: '{alertname="ReplayMirrorSettingDiffers", link="short"}', value: 1}
+          - {labels: '{alertname="ReplayMirrorGroupBehind", link="short"}', value: 1}
+          - {labels: '{alertname="ReplayMirrorPassedOver", link="short"}', value: 1}
+          - {labels: '{alertname="ReplayMirrorStalled", link="short"}', value: 1}
+
   - name: slow writes
     interval: 1m
     input_series:

@@ -9,6 +9,7 @@ from harness import servers as server_sets
 from harness.failures import Redis
 from harness.fresh import fresh
 from harness.journal import Journal
+from harness.sites import Site, unique_name
 from harness.storages import Cassandra, Postgresql, Remote
 from harness.streams import write_stream
 from harness.workers import Workers
@@ -74,6 +75,23 @@ def job(tmp_path):
         return {"storage": storage, "journal_client": client, **sections}
 
     return config
+
+
+@pytest.fixture
+def m():
+    """In the name of each topic and group, and the source's alias: the link's group is the test's own."""
+    return unique_name()
+
+
+@pytest.fixture
+def a(own, servers, m):
+    """The source of a mirror link, whose target is `b`."""
+    return own(Site(servers, "kafka", m))
+
+
+@pytest.fixture
+def b(own, servers, m):
+    return own(Site(servers, "kafka2", m))
 
 
 def _showing_output(workers):

@@ -16,26 +16,10 @@ from harness.generator import generate
 from harness.journal import Journal
 from harness.ports import free_port
 from harness.registries import Registry
-from harness.sites import Record, Site, link, mirror, numbered, unique_name
+from harness.sites import Record, Site, link, mirror, numbered
 from harness.waiting import wait_until
 
 UNCHANGED = {"type": "none"}
-
-
-@pytest.fixture
-def m():
-    """In the name of each topic and group, and the source's alias: the link's group is the test's own."""
-    return unique_name()
-
-
-@pytest.fixture
-def a(own, servers, m):
-    return own(Site(servers, "kafka", m))
-
-
-@pytest.fixture
-def b(own, servers, m):
-    return own(Site(servers, "kafka2", m))
 
 
 @pytest.fixture

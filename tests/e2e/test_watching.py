@@ -104,8 +104,10 @@ def test_metrics_and_health_follow_an_outage(journal, own, postgresql, replay):
         "replay_outage 0\n",
     ):
         assert line in metrics
-    # Those have a series only in a fill, or for a partition that was unavailable.
-    in_alerts = set(re.findall(r"replay_(?!fill_)\w+", ALERTS.read_text())) - {"replay_partition_unavailable"}
+    # Those have a series only in a fill or a mirror, or for a partition that was unavailable.
+    in_alerts = set(re.findall(r"replay_(?!fill_|mirror_)\w+", ALERTS.read_text())) - {
+        "replay_partition_unavailable"
+    }
     assert in_alerts <= set(re.findall(r"replay_\w+", metrics))
 
 

@@ -18,6 +18,8 @@ from .waiting import DEADLINE, wait_until
 
 BROKERS = ("kafka_a", "kafka_b", "kafka_c")
 """With the ids 1, 2 and 3."""
+QUICK_FAILOVER = "broker.session.timeout.ms=5000 broker.heartbeat.interval.ms=500"
+"""For `BROKER_SETTINGS`."""
 RING = ("cassandra_a", "cassandra_b", "cassandra_c")
 PAIR = ("postgres_a", "postgres_b")
 

@@ -55,9 +55,11 @@ def numbered(label: str, count: int, partitions: int = 1) -> list[Record]:
 class Site:
     """On a shared cluster, the topics with `mark` in their names are deleted at the end."""
 
-    def __init__(self, servers: Servers, server: str, mark: str) -> None:
+    def __init__(self, servers: Servers, server: str | tuple[str, ...], mark: str) -> None:
+        nodes = (server,) if isinstance(server, str) else server
+        servers.ensure(*nodes)
         self.servers = servers
-        self.broker = servers.address(server)
+        self.broker = ",".join(map(servers.address, nodes))
         self.mark = mark
         self._client: dict[str, Any] = {"bootstrap.servers": self.broker, "log_level": 0}
         self.admin = AdminClient(self._client)
@@ -76,10 +78,17 @@ class Site:
         listed = self.admin.list_topics(timeout=DEADLINE).topics
         return {name: len(topic.partitions) for name, topic in listed.items() if self.mark in name}
 
-    def create(self, topic: str, partitions: int = 1, settings: Mapping[str, str] | None = None) -> None:
-        self.admin.create_topics([NewTopic(topic, partitions, 1, config=dict(settings or {}))])[
-            topic
-        ].result()
+    def create(
+        self,
+        topic: str,
+        partitions: int = 1,
+        settings: Mapping[str, str] | None = None,
+        on: list[int] | None = None,
+    ) -> None:
+        """`on` are the ids of the brokers that hold each partition. By default the brokers choose."""
+        placement: dict[str, Any] = {"replica_assignment": [on] * partitions} if on else {}
+        new = NewTopic(topic, partitions, config=dict(settings or {}), **placement)
+        self.admin.create_topics([new])[topic].result()
         wait_until(lambda: self._has_leaders(topic), f"the topic {topic}", interval=0.02)
 
     def _has_leaders(self, topic: str) -> bool:
@@ -105,14 +114,15 @@ class Site:
         change = ConfigResource(ResourceType.TOPIC, topic, incremental_configs=[entry])
         self.admin.incremental_alter_configs([change])[change].result()
 
-    def write(self, topic: str, records: Iterable[Record], commit: bool | None = None) -> None:
-        """With `commit`, in a transaction, which False aborts."""
+    def write(self, topic: str, records: Iterable[Record], commit: bool | None = None, **more: Any) -> None:
+        """With `commit`, in a transaction, which False aborts. `more` goes to librdkafka."""
         errors: list[KafkaError] = []
         settings = {
             "message.max.bytes": LARGEST_MESSAGE,
             "enable.idempotence": True,
             "delivery.report.only.error": True,
             "on_delivery": lambda error, _: errors.append(error),
+            **more,
         }
         producer = Producer(self._client | settings | ({} if commit is None else {"transactional.id": topic}))
         if commit is not None:
@@ -198,10 +208,15 @@ class Site:
         (commits,) = wait_until(answer, f"the commits of {group}")
         return {at.partition: at.offset for at in commits if at.offset >= 0}
 
-    def commit(self, group: str, topic: str, offsets: Mapping[int, int]) -> None:
+    def metadata(self, group: str, topic: str) -> str:
+        """Of the commit for partition 0, without the NUL that this client adds."""
+        (commit,) = self._as_group(group).committed([TopicPartition(topic, 0)], DEADLINE)
+        return (commit.metadata or "").rstrip("\0")
+
+    def commit(self, group: str, topic: str, offsets: Mapping[int, int], metadata: str = "") -> None:
         def is_done() -> bool:
             with suppress(KafkaException):
-                commits = [TopicPartition(topic, *at) for at in offsets.items()]
+                commits = [TopicPartition(topic, *at, *filter(None, [metadata])) for at in offsets.items()]
                 self._as_group(group).commit(offsets=commits, asynchronous=False)
             return offsets.items() <= self.committed(group, topic).items()
 

@@ -25,6 +25,10 @@ impl Side {
         Ok(claims)
     }
 
+    pub(crate) fn claims_if_any(&self) -> Result<Claims, Error> {
+        if self.cluster.topics()?.contains_key(claims::TOPIC) { self.claims() } else { Ok(Claims::default()) }
+    }
+
     /// Returns once the claims are stored. `None` withdraws the claim of that key.
     pub(crate) fn write_claims(&self, claims: &[(String, Option<Claim>)]) -> Result<(), Error> {
         let observer = Observer::default();

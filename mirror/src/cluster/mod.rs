@@ -3,16 +3,22 @@
 mod claims;
 pub(super) mod settings;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use replay_common::Error;
-use replay_kafka::{Cluster, Group, Partition, Properties, Scanner};
+use replay_kafka::{Answers, Cluster, Group, Partition, Properties, Scanner, fences_by_generation, fetch_metadata};
 
 use crate::Link;
+use crate::copies::PartitionPair;
 use crate::names::OWN_GROUPS;
+
+const SETTLING: Duration = Duration::from_secs(5);
+const SETTLING_LOOK: Duration = Duration::from_millis(50);
 
 pub(super) struct Sides {
     pub source: Side,
@@ -69,13 +75,58 @@ impl Side {
         partitions.iter().map(extent).collect()
     }
 
-    /// In order.
-    pub(super) fn groups(&self) -> Result<Vec<String>, Error> {
-        let listed = self.cluster.ask(|consumer, timeout| consumer.fetch_group_list(None, timeout))?;
-        let mut names: Vec<String> = listed.groups().iter().map(|group| group.name().to_owned()).collect();
-        names.sort_unstable();
-        names.dedup();
-        Ok(names)
+    /// The same, of the partitions that answer.
+    pub(crate) fn available_extents(&self, partitions: &[Partition]) -> Result<Answers<Range<i64>>, Error> {
+        let starts = self.cluster.available_starts(partitions)?;
+        let Answers { found, mut unavailable } = self.cluster.available_ends(&starts.unavailable.others(partitions))?;
+        let found = found.into_iter().filter_map(|(it, end)| starts.found.get(&it).map(|start| (it, *start..end)));
+        let found = found.collect();
+        unavailable.0.extend(starts.unavailable.0);
+        Ok(Answers { found, unavailable })
+    }
+
+    /// The extents, once the transactions that are open now have ended: committed records may lie behind them.
+    pub(crate) fn settled_extents(&self, partitions: &[Partition]) -> Result<Vec<Range<i64>>, Error> {
+        let written = self.cluster.written_ends(partitions)?;
+        let deadline = Instant::now() + SETTLING;
+        loop {
+            let extents = self.extents(partitions)?;
+            let is_open =
+                |(it, extent): &(&Partition, &Range<i64>)| written.get(*it).is_none_or(|end| extent.end < *end);
+            match partitions.iter().zip(&extents).find(is_open) {
+                None => return Ok(extents),
+                Some((it, _)) if Instant::now() >= deadline => {
+                    return Err(self.located(crate::outage(format!("{it}: a transaction is open"))));
+                }
+                Some(_) => std::thread::sleep(SETTLING_LOOK),
+            }
+        }
+    }
+
+    /// Why a copy takes no records now, by its source's partition.
+    pub(crate) fn unwritable(&self, pairs: &[PartitionPair]) -> Result<BTreeMap<Partition, String>, Error> {
+        let metadata = self.cluster.ask(|client, timeout| fetch_metadata(client, None, timeout))?;
+        let topics: BTreeMap<_, _> = metadata.topics().iter().map(|it| (it.name(), it.partitions())).collect();
+        let why = |PartitionPair { target, source, min_in_sync, .. }: &PartitionPair| {
+            let partition = topics.get(target.topic.as_str())?.iter().find(|it| it.id() == target.index)?;
+            let (in_sync, needed) = (partition.isr().len(), partition.replicas().len().min(*min_in_sync));
+            let why = match partition.leader() {
+                ..0 => "has no leader".to_owned(),
+                _ if in_sync < needed => format!("has {in_sync} of the {needed} replicas in sync that it needs"),
+                _ => return None,
+            };
+            Some((source.clone(), format!("its copy in {} {why}", target.topic)))
+        };
+        Ok(pairs.iter().filter_map(why).collect())
+    }
+
+    /// Older brokers would let a worker commit after it has lost its partitions.
+    pub(crate) fn check_fencing(&self) -> Result<(), Error> {
+        if fences_by_generation(&self.properties)? {
+            return Ok(());
+        }
+        let problem = "the target is older than Kafka 2.5, and cannot keep records from being copied twice";
+        Err(self.located(Error::setup(problem, "Upgrade its brokers.")))
     }
 
     /// A client for the commits of another group, which it does not join.

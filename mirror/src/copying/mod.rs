@@ -8,25 +8,30 @@
 //! 3. Any error ends the session. The next one's producer has the same transactional id, which makes the brokers finish
 //!    or abort whatever was open. So a commit whose answer was lost needs no guess.
 
+mod cursors;
 mod member;
 mod producer;
 mod rejections;
 mod resume;
 mod session;
+mod size_limit;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use member::Member;
 use rejections::Rejections;
 use replay_common::{Error, ErrorKind};
-pub(super) use resume::{OUTSIDE_THE_LOG, outside_the_log, positions};
+use replay_kafka::Partition;
 use session::Session;
 
 use crate::copies::Copies;
-use crate::running_link::RunningLink;
+use crate::progress::Stop;
+use crate::running_link::{LISTING_INTERVAL, RunningLink};
 
-const IDLE_TURN: Duration = Duration::from_millis(100);
+const IDLE_TURN: Duration = Duration::from_millis(20);
 
 pub(super) fn run(running: &RunningLink) -> Result<(), Error> {
     let transactional_id = format!("{}.{:016x}", running.sides.target.group, fastrand::u64(..));
@@ -34,13 +39,9 @@ pub(super) fn run(running: &RunningLink) -> Result<(), Error> {
         let copies = running.copies.lock().clone();
         match copies.filter(|copies| !copies.partition_pairs.is_empty()) {
             Some(copies) => {
-                Copier {
-                    running,
-                    copies: &copies,
-                    transactional_id: &transactional_id,
-                    rejections: Rejections::default(),
-                }
-                .run()?;
+                let (rejections, reported) = Default::default();
+                let mut copier = Copier { running, copies: &copies, id: &transactional_id, rejections, reported };
+                copier.run().or_else(|error| if copier.is_outdated_soon() { Ok(()) } else { Err(error) })?;
             }
             None => {
                 running.positions.lock().clear();
@@ -56,15 +57,18 @@ pub(super) fn run(running: &RunningLink) -> Result<(), Error> {
 struct Copier<'a> {
     running: &'a RunningLink,
     copies: &'a Arc<Copies>,
-    transactional_id: &'a str,
+    /// The transactional id.
+    id: &'a str,
     rejections: Rejections,
+    /// The stops that are in the log already.
+    reported: BTreeMap<Partition, Stop>,
 }
 
 impl Copier<'_> {
     fn run(&mut self) -> Result<(), Error> {
         let member = Member::join(&self.running.sides.target, &self.copies.partition_pairs)?;
         let (mut backoff, mut reloads) = (self.running.backoff(), self.running.reloads());
-        let mut session: Option<Session<'_>> = None;
+        let (mut session, mut has_failed): (Option<Session<'_>>, bool) = (None, false);
         while !self.running.is_stopped() && self.is_current() {
             self.running.beat();
             // Only here, between transactions, do partitions come and go.
@@ -72,8 +76,9 @@ impl Copier<'_> {
             if reloads != self.running.reloads() {
                 reloads = self.running.reloads();
                 self.rejections = Rejections::default();
-                session.take_if(|session| session.has_stopped_partitions());
+                session.take_if(|session| !session.stops().is_empty());
             }
+            session.take_if(Session::has_regained_a_partition);
             session.take_if(|session| assignment.as_ref().is_none_or(|it| !Arc::ptr_eq(it, &session.assignment)));
             let Some(assignment) = assignment.filter(|it| !it.partition_pairs.is_empty()) else {
                 self.running.positions.lock().clear();
@@ -81,23 +86,46 @@ impl Copier<'_> {
                 continue;
             };
             let turn = match &mut session {
-                Some(session) => session.turn(&self.rejections),
-                None => Session::start(self.running, self.copies, assignment, self.transactional_id)
-                    .and_then(|new| session.insert(new).turn(&self.rejections)),
+                Some(session) => session.turn(&mut self.rejections),
+                None => Session::start(self.running, self.copies, assignment, self.id, &self.rejections)
+                    .and_then(|new| session.insert(new).turn(&mut self.rejections)),
             };
-            if let Err(error) = &turn
-                && let Some(failed) = session.take()
-            {
-                if self.rejections.learn(failed.abandon()) {
-                    continue;
+            match (&turn, session.take_if(|_| turn.is_err())) {
+                (Ok(()), _) => session.iter().for_each(|session| self.report_stops(session)),
+                (Err(error), Some(failed)) => {
+                    if self.rejections.learn(failed.abandon()) {
+                        continue;
+                    }
+                    // Further failures in a row are an outage, which is reported as one.
+                    if error.kind() == ErrorKind::Outage && !has_failed {
+                        tracing::warn!("link {}: going back to the last commit: {error}", self.running.name);
+                    }
                 }
-                if error.kind() == ErrorKind::Outage {
-                    tracing::warn!("link {}: going back to the last commit: {error}", self.running.name);
-                }
+                (Err(_), None) => {}
             }
+            has_failed = turn.is_err();
             self.running.unless_outage(&mut backoff, turn)?;
         }
         Ok(())
+    }
+
+    fn report_stops(&mut self, session: &Session<'_>) {
+        let stops = session.stops();
+        for (partition, Stop { cause, detail, .. }) in
+            stops.iter().filter(|(it, stop)| self.reported.get(it) != Some(stop))
+        {
+            self.running.report_problem(cause.kind(), &format!("{partition} is stopped: {detail}. {}", cause.remedy()));
+        }
+        self.reported = stops.into_iter().map(|(partition, stop)| (partition.clone(), stop.clone())).collect();
+    }
+
+    /// A right that is taken away fails a session before a listing leaves its topic out. So an error ends the link only
+    /// if the next whole listing changes nothing.
+    fn is_outdated_soon(&self) -> bool {
+        let listings = || self.running.listings.load(Ordering::Relaxed);
+        let before = listings();
+        self.running.sleep(3 * LISTING_INTERVAL, || !self.is_current() || listings() >= before + 2);
+        !self.is_current()
     }
 
     fn is_current(&self) -> bool {

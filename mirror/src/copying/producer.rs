@@ -1,5 +1,6 @@
 //! The transactional producer. After any error it can only be abandoned.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -7,13 +8,14 @@ use rdkafka::consumer::ConsumerGroupMetadata;
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::message::{BorrowedMessage, DeliveryResult};
 use rdkafka::producer::{BaseRecord, Producer, ProducerContext, ThreadedProducer};
-use rdkafka::{Message, Offset};
+use rdkafka::{Message, Offset, TopicPartitionList};
 use replay_common::Error;
 use replay_kafka::errors::ErrorClass;
-use replay_kafka::{Client, Observer, Offsets, Partition, native_list};
+use replay_kafka::{Client, Observer, Partition, RawCommit};
 
 use super::rejections::{Rejected, Rejection};
 use crate::cluster::{Side, settings};
+use crate::progress::Progress;
 use crate::{outage, stamp};
 
 /// Short, as the brokers abort a transaction by themselves in the end.
@@ -33,7 +35,6 @@ pub(super) struct TransactionalProducer<'a> {
     queue_limit: usize,
 }
 
-#[derive(Default)]
 struct Callbacks {
     observer: Observer,
     rejected: Mutex<Rejected>,
@@ -44,7 +45,7 @@ impl<'a> TransactionalProducer<'a> {
     pub(super) fn open(target: &'a Side, id: &str, largest_batch: u64, queue_limit: usize) -> Result<Self, Error> {
         let properties = settings::transactional(&target.given, id, largest_batch);
         let timeout = Duration::from_millis(properties.number("transaction.timeout.ms").unwrap_or_default());
-        let producer = Client::new(&properties, Callbacks::default())?;
+        let producer = Client::new(&properties, Callbacks { observer: Observer::quiet(), rejected: Mutex::default() })?;
         let producer = Self { producer, target, timeout, is_open: false, queued_bytes: 0, queue_limit };
         producer.explained(producer.producer.init_transactions(timeout))?;
         Ok(producer)
@@ -95,11 +96,23 @@ impl<'a> TransactionalProducer<'a> {
     }
 
     /// `offsets` must cover every partition that was written to: only they make the brokers check the generation.
-    pub(super) fn commit(&mut self, offsets: &Offsets, generation: &ConsumerGroupMetadata) -> Result<(), Error> {
+    pub(super) fn commit(
+        &mut self,
+        offsets: &BTreeMap<Partition, Progress>,
+        generation: &ConsumerGroupMetadata,
+    ) -> Result<(), Error> {
         self.begin()?;
         self.flush()?;
-        let committed = native_list(offsets.iter().map(|(partition, offset)| (partition, Offset::Offset(*offset))))
-            .and_then(|list| self.producer.send_offsets_to_transaction(&list, generation, self.timeout))
+        let mut list = TopicPartitionList::new();
+        for (partition, progress) in offsets {
+            let (RawCommit { offset, metadata }, index) = (progress.to_commit(), partition.index);
+            let mut element = list.add_partition(&partition.topic, index);
+            element.set_metadata(metadata);
+            self.explained(element.set_offset(Offset::Offset(offset)))?;
+        }
+        let committed = self
+            .producer
+            .send_offsets_to_transaction(&list, generation, self.timeout)
             .and_then(|()| self.producer.commit_transaction(self.timeout));
         self.explained(committed)?;
         self.is_open = false;

@@ -9,6 +9,8 @@ use std::ops::RangeInclusive;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use replay_kafka::Partition;
 
+use crate::progress::Stop;
+
 /// By the target's partition.
 pub(super) type Rejected = BTreeMap<Partition, Rejection>;
 
@@ -19,8 +21,13 @@ pub(super) struct Rejection {
     pub code: Code,
 }
 
+/// What failed sessions have taught the next.
 #[derive(Default)]
-pub(super) struct Rejections(Rejected);
+pub(super) struct Rejections {
+    by_target: Rejected,
+    /// The batches that the source cannot deliver, by its partition.
+    pub unreadable: BTreeMap<Partition, Stop>,
+}
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Handling {
@@ -45,16 +52,20 @@ impl Rejections {
         let mut is_news = false;
         for (partition, mut rejection) in rejected {
             // Records that passed alone were aborted with this batch, and would be refused together again.
-            if let Some(earlier) = self.0.get(&partition).filter(|_| !rejection.is_alone()) {
+            if let Some(earlier) = self.by_target.get(&partition).filter(|_| !rejection.is_alone()) {
                 rejection.widen(&earlier.offsets);
             }
-            is_news |= self.0.insert(partition, rejection.clone()) != Some(rejection);
+            is_news |= self.by_target.insert(partition, rejection.clone()) != Some(rejection);
         }
         is_news
     }
 
+    pub(super) fn forget(&mut self, target: &Partition) {
+        self.by_target.remove(target);
+    }
+
     pub(super) fn handling_of(&self, target: &Partition, offset: i64) -> Handling {
-        match self.0.get(target).filter(|rejection| rejection.offsets.contains(&offset)) {
+        match self.by_target.get(target).filter(|rejection| rejection.offsets.contains(&offset)) {
             None => Handling::None,
             Some(rejection) if rejection.is_alone() => Handling::Stop(rejection.code),
             Some(_) => Handling::SendAlone,

@@ -1,106 +1,89 @@
 //! Where the copying of each partition goes on.
 
+use std::collections::BTreeMap;
 use std::ops::{ControlFlow, Range};
-use std::time::{Duration, Instant};
 
+use rdkafka::{Message, Timestamp};
 use replay_common::Error;
-use replay_kafka::{Offsets, Partition, Position, StartAt};
+use replay_kafka::{Partition, Position, StartAt};
 
-use crate::cluster::{Side, Sides};
+use crate::cluster::Side;
 use crate::copies::PartitionPair;
+use crate::progress::{Cause, DIVERGED, LastRecord, Note, Progress, Standing, Stop, standings};
 use crate::running_link::RunningLink;
-use crate::{outage, stamp};
+use crate::stamp;
 
-pub(crate) const OUTSIDE_THE_LOG: &str =
-    "Delete the copy to have it made anew, or set the source's `auto.offset.reset` to go on regardless.";
-/// An offset that no log reaches. It is committed for a source that has become shorter than its copy, so that the
-/// partition stays stopped even if the source grows again.
-pub(super) const DIVERGED: i64 = 1 << 52;
 const FIRST_WINDOW: i64 = 64;
-const SETTLING: Duration = Duration::from_secs(5);
-const SETTLING_LOOK: Duration = Duration::from_millis(100);
 
-pub(super) struct Start {
-    /// On the source.
-    pub offset: i64,
-    /// Why the partition cannot go on.
-    pub problem: Option<String>,
-}
-
-/// A start for each pair of partitions. `commits` are the group's, by the target's partitions.
+/// A start for each pair of partitions, with its stop if it cannot go on. `commits` are by the target's partition.
 pub(super) fn starts(
     running: &RunningLink,
     source_id: &str,
-    partition_pairs: &[PartitionPair],
-    commits: &Offsets,
-) -> Result<Vec<Start>, Error> {
-    let target = &running.sides.target;
-    let uncommitted: Vec<&PartitionPair> =
-        partition_pairs.iter().filter(|pair| !commits.contains_key(&pair.target)).collect();
+    pairs: &[PartitionPair],
+    commits: &BTreeMap<Partition, Progress>,
+) -> Result<Vec<Progress>, Error> {
+    let (source, target) = (&running.sides.source, &running.sides.target);
+    let mut unavailable = target.unwritable(pairs)?;
+    let uncommitted: Vec<&PartitionPair> = pairs
+        .iter()
+        .filter(|it| commits.get(&it.target).is_none_or(|commit| commit.next < it.from))
+        .filter(|it| !unavailable.contains_key(&it.source))
+        .collect();
+    let partitions: Vec<Partition> = uncommitted.iter().map(|pair| pair.target.clone()).collect();
     let (mut known, mut foreign) = (commits.clone(), Vec::new());
-    for (pair, extent) in uncommitted.iter().zip(settled_extents(target, &uncommitted)?) {
+    for (pair, extent) in uncommitted.into_iter().zip(target.settled_extents(&partitions)?) {
         match last_stamp(target, pair, extent, source_id, || running.beat())? {
-            Found::Stamp(offset) => drop(known.insert(pair.target.clone(), offset + 1)),
-            Found::OnlyOthers if !pair.is_merged => foreign.push(&pair.target.topic),
+            Found::Stamp(last) => {
+                let note = Note { last: Some(last), ..Note::default() };
+                known.insert(pair.target.clone(), Progress { next: last.offset + 1, note });
+            }
+            Found::OnlyOthers if !pair.is_merged => foreign.push(&pair.target),
             Found::OnlyOthers | Found::Nothing => {}
         }
     }
 
-    let reset = reset_policy(&running.sides.source);
-    let start = |(pair, position): (&PartitionPair, Position)| {
-        let offset = position.committed.unwrap_or(position.start);
-        if foreign.contains(&&pair.target.topic) && !commits.contains_key(&pair.target) {
-            let problem = format!("its copy {} holds records from elsewhere. Delete that topic.", pair.target.topic);
-            return Start { offset, problem: Some(problem) };
+    let mut standings = standings(source, pairs, || Ok(known))?;
+    unavailable.extend(standings.unavailable.0.into_iter().map(|(partition, reason)| (partition, reason.to_string())));
+    let start = |pair: &PartitionPair| {
+        let (standing, why_not) = (standings.found.remove(&pair.source), unavailable.remove(&pair.source));
+        let Some(Standing { position, mut note }) = standing.filter(|_| why_not.is_none()) else {
+            let Progress { next, note } = commits.get(&pair.target).cloned().unwrap_or_default();
+            let stop = Stop { offset: next, cause: Cause::Unavailable, detail: why_not.unwrap_or_default() };
+            return Ok(Progress { next, note: Note { stop: Some(stop), ..note } });
+        };
+        let next = position.committed.unwrap_or(position.start);
+        note.topic_id.clone_from(&pair.source_topic_id);
+        if foreign.contains(&&pair.target) {
+            let detail = format!("its copy {} holds records from elsewhere", pair.target.topic);
+            note.stop = Some(Stop { offset: next, cause: Cause::Foreign, detail });
         }
-        match (outside_the_log(position), reset) {
-            (Some(problem), Some(reset)) => {
-                let offset = if reset == StartAt::Earliest { position.start } else { position.end };
-                running.report_problem("reset", &format!("{}: {problem}. Going on from {offset}.", pair.source));
-                Start { offset, problem: None }
-            }
-            (problem, _) => {
-                let offset = if position.is_beyond { DIVERGED } else { offset };
-                Start { offset, problem: problem.map(|it| format!("{it}. {OUTSIDE_THE_LOG}")) }
-            }
+        match (note.stop.as_ref().map(|stop| stop.cause), reset_policy(source)) {
+            (Some(Cause::Missed | Cause::Diverged), Some(to)) => reset(running, pair, position, note, to),
+            (Some(Cause::Diverged), None) => Ok(Progress { next: DIVERGED, note }),
+            _ => Ok(Progress { next, note }),
         }
     };
-    Ok(partition_pairs.iter().zip(positions(&running.sides, partition_pairs, &known)?).map(start).collect())
+    pairs.iter().map(start).collect()
 }
 
-/// Where each pair of partitions stands in its source's log, given the `commits` of their targets.
-pub(crate) fn positions(
-    sides: &Sides,
-    partition_pairs: &[PartitionPair],
-    commits: &Offsets,
-) -> Result<Vec<Position>, Error> {
-    let partitions: Vec<Partition> = partition_pairs.iter().map(|pair| pair.source.clone()).collect();
-    let extents = sides.source.extents(&partitions)?;
-    let commits: Offsets =
-        partition_pairs.iter().filter_map(|it| Some((it.source.clone(), *commits.get(&it.target)?))).collect();
-    let ends: Offsets = partitions.iter().cloned().zip(extents.iter().map(|extent| extent.end)).collect();
-    let beyond = sides.source.cluster.beyond_the_log(&commits, &ends)?;
-    let position = |(partition, Range { start, end })| Position {
-        start,
-        end,
-        committed: commits.get(partition).copied(),
-        is_beyond: beyond.contains(partition),
-    };
-    Ok(partitions.iter().zip(extents).map(position).collect())
-}
-
-pub(crate) fn outside_the_log(position: Position) -> Option<String> {
-    let Position { start, end, committed, is_beyond } = position;
-    match committed? {
-        next if next < start => {
-            Some(format!("the offsets {next} to {} left the source before they were copied", start - 1))
-        }
-        DIVERGED => Some("its source was truncated or made anew".to_owned()),
-        next if is_beyond => Some(format!(
-            "it is copied up to offset {next}, but the source ends at {end}: it was truncated or made anew"
-        )),
-        _ => None,
+/// Goes on regardless, and notes what that has cost.
+fn reset(
+    running: &RunningLink,
+    pair: &PartitionPair,
+    position: Position,
+    mut note: Note,
+    to: StartAt,
+) -> Result<Progress, Error> {
+    let next = if to == StartAt::Earliest { position.start } else { position.end }.max(pair.from);
+    let detail = note.stop.take().map(|stop| stop.detail).unwrap_or_default();
+    running.report_problem("reset", &format!("{}: {detail}. Going on from {next}.", pair.source));
+    let passed = next - position.committed.filter(|_| !position.is_beyond).unwrap_or(position.start.max(pair.from));
+    note.missed = note.missed.saturating_add(passed.max(0).try_into().unwrap_or(u32::MAX));
+    if position.is_beyond {
+        note.truncations = note.truncations.saturating_add(1);
+        note.since = running.sides.target.settled_extents(std::slice::from_ref(&pair.target))?.remove(0).end;
     }
+    Ok(Progress { next, note: Note { last: None, ..note } })
 }
 
 fn reset_policy(source: &Side) -> Option<StartAt> {
@@ -111,27 +94,9 @@ fn reset_policy(source: &Side) -> Option<StartAt> {
     }
 }
 
-/// The targets' extents, once the transactions that are open now have ended: committed stamps may lie behind them.
-fn settled_extents(target: &Side, partition_pairs: &[&PartitionPair]) -> Result<Vec<Range<i64>>, Error> {
-    if partition_pairs.is_empty() {
-        return Ok(Vec::new());
-    }
-    let partitions: Vec<Partition> = partition_pairs.iter().map(|pair| pair.target.clone()).collect();
-    let written = target.cluster.written_ends(&partitions)?;
-    let deadline = Instant::now() + SETTLING;
-    loop {
-        let extents = target.extents(&partitions)?;
-        match partitions.iter().zip(&extents).find(|(it, extent)| written.get(*it).is_none_or(|end| extent.end < *end))
-        {
-            None => return Ok(extents),
-            Some((it, _)) if Instant::now() >= deadline => return Err(outage(format!("{it}: a transaction is open"))),
-            Some(_) => std::thread::sleep(SETTLING_LOOK),
-        }
-    }
-}
-
 enum Found {
-    Stamp(i64),
+    /// As it was on the source.
+    Stamp(LastRecord),
     OnlyOthers,
     Nothing,
 }
@@ -151,7 +116,11 @@ fn last_stamp(
         target.scanner.scan(&pair.target, start..end, |record| {
             beat();
             match (stamp::offset_on(record, source_id), &found) {
-                (Some(offset), _) => found = Found::Stamp(offset),
+                (Some(offset), _) => {
+                    let time =
+                        if let Timestamp::CreateTime(time @ 2..) = record.timestamp() { Some(time) } else { None };
+                    found = Found::Stamp(LastRecord { offset, length: record.payload_len(), time, epoch: None });
+                }
                 (None, Found::Nothing) => found = Found::OnlyOthers,
                 (None, _) => {}
             }

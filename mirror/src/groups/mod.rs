@@ -1,144 +1,146 @@
 //! The thread that keeps the commits of the source's groups translated on the target, for this worker's partitions.
+//! It brings the access rules along too, as only it knows the groups.
 
 mod bisect;
+mod commits;
+mod locate;
+mod receipt;
+mod survey;
+mod translate;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::{ControlFlow, Range};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bisect::Sample;
-use rdkafka::Message;
+use commits::GroupCommits;
+pub use receipt::GroupState;
 use replay_common::{Error, ErrorKind};
-use replay_kafka::{Group, Offsets, Partition};
+use replay_kafka::Offsets;
+pub(crate) use survey::survey;
+pub use survey::{GroupStatus, Groups};
 
-use crate::cluster::Side;
+use crate::Skip;
+use crate::access::{self, AccessPlan};
 use crate::copies::PartitionPair;
+use crate::gauges::{GROUP_STATE, Labels};
 use crate::running_link::{LISTING_INTERVAL, RunningLink};
-use crate::{Skip, stamp};
 
 /// The brokers forget the commits of a group without members, after a week by default, unless they are made again.
 const RENEWAL: Duration = Duration::from_secs(3600);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 
-/// What was last brought to the target for one group, by the target's partition.
-type Translations = BTreeMap<Partition, Translated>;
-
-#[derive(Clone, Copy)]
-struct Translated {
-    commit: i64,
-    /// The target's end offset, if the commit translated to that. It is translated again once the target has grown.
-    at_end: Option<i64>,
+/// What one look at the groups found.
+#[derive(Default)]
+struct Round {
+    problems: BTreeSet<String>,
+    states: Vec<Labels>,
+    /// The source's name and the target's, of each group that has commits.
+    names: Vec<(String, String)>,
+    /// The commits of each stopped group that the copy had not reached.
+    awaited: Vec<Offsets>,
+    outage: Option<Error>,
 }
 
 pub(super) fn run(running: &RunningLink) -> Result<(), Error> {
-    let (mut backoff, mut problems) = (running.backoff(), BTreeSet::new());
-    let mut translator =
-        Translator { running, partition_pairs: Arc::default(), translations_by_group: BTreeMap::new() };
-    let mut renewed = Instant::now();
+    let (mut backoff, mut problems, mut access_problems) = (running.backoff(), BTreeSet::new(), BTreeSet::new());
+    let mut renewed: Option<Instant> = None;
     while !running.is_stopped() {
         let (reloads, owned) = (running.reloads(), running.owned.lock().clone());
-        if !Arc::ptr_eq(&owned, &translator.partition_pairs) || renewed.elapsed() > RENEWAL {
-            renewed = Instant::now();
-            translator = Translator { running, partition_pairs: owned.clone(), translations_by_group: BTreeMap::new() };
+        let mut awaited = Vec::new();
+        if owned.is_empty() {
+            renewed = None;
+            running.gauges.raise_only(GROUP_STATE, []);
+        } else {
+            let renew = renewed.is_none_or(|at| at.elapsed() > RENEWAL);
+            let round = round(running, &owned, renew).and_then(|round| {
+                running.report_new_problems("group", &mut problems, round.problems);
+                running.gauges.raise_only(GROUP_STATE, round.states);
+                let found = add_access_rules(running, &owned, &round.names)?;
+                running.report_new_problems("acl", &mut access_problems, found);
+                round.outage.map_or(Ok(round.awaited), Err)
+            });
+            let Some(found) = running.unless_outage(&mut backoff, round)? else { continue };
+            (awaited, renewed) = (found, if renew { Some(Instant::now()) } else { renewed });
         }
-        let Some(found) = running.unless_outage(&mut backoff, translator.round())? else { continue };
-        if !owned.is_empty() {
-            running.report_new_problems("group", &mut problems, found);
-        }
-        running.sleep(LISTING_INTERVAL, || running.reloads() != reloads || !Arc::ptr_eq(&owned, &running.owned.lock()));
+        let ended = Instant::now();
+        let is_reached = |commits: &Offsets| {
+            let positions = running.positions.lock();
+            commits.iter().all(|(partition, commit)| positions.get(partition).is_some_and(|it| it.copied() >= *commit))
+        };
+        running.sleep(LISTING_INTERVAL, || {
+            running.reloads() != reloads
+                || !Arc::ptr_eq(&owned, &running.owned.lock())
+                || (ended.elapsed() >= SHORTEST_PAUSE && awaited.iter().any(is_reached))
+        });
     }
     Ok(())
 }
 
-struct Translator<'a> {
-    running: &'a RunningLink,
-    partition_pairs: Arc<[PartitionPair]>,
-    /// By the source's name of the group.
-    translations_by_group: BTreeMap<String, Translations>,
-}
-
-impl Translator<'_> {
-    /// Returns the problems that concern single groups.
-    fn round(&mut self) -> Result<BTreeSet<String>, Error> {
-        let (running, mut problems, mut last_outage) = (self.running, BTreeSet::new(), None);
-        let partition_pairs: Vec<&PartitionPair> = self.partition_pairs.iter().filter(|pair| !pair.is_merged).collect();
-        if partition_pairs.is_empty() {
-            return Ok(problems);
-        }
-        let (naming, groups) = (running.link().groups, running.sides.source.groups()?);
-        self.translations_by_group.retain(|group, _| groups.binary_search(group).is_ok());
-        for group in groups.iter().take_while(|_| !running.is_stopped()) {
-            let problem = match naming.on_target(group) {
-                Ok(renamed) => {
-                    match translate_group(
-                        running,
-                        &partition_pairs,
-                        group,
-                        &renamed,
-                        self.translations_by_group.entry(group.clone()).or_default(),
-                    ) {
-                        Err(error) if error.kind() == ErrorKind::Outage => {
-                            last_outage = Some(error.context(format!("group {group}")));
-                            None
-                        }
-                        outcome => {
-                            outcome.err().map(|error| format!("{error}. {}", error.remedy().unwrap_or_default()))
-                        }
-                    }
-                }
-                Err(illegal @ Skip::Illegal { .. }) => Some(illegal.to_string()),
-                Err(_) => None,
-            };
-            problems.extend(problem.map(|problem| format!("group {group} is not mirrored: {problem}")));
-        }
-        last_outage.map_or(Ok(problems), Err)
+fn round(running: &RunningLink, owned: &[PartitionPair], renew: bool) -> Result<Round, Error> {
+    let (sides, naming, mut round) = (&running.sides, running.link().groups, Round::default());
+    let pairs: Vec<&PartitionPair> = owned.iter().filter(|pair| !pair.is_merged).collect();
+    if pairs.is_empty() {
+        return Ok(round);
     }
+    let (listing, mut selected) = (sides.source.cluster.groups()?, Vec::new());
+    if !listing.is_whole {
+        round.outage = Some(sides.source.located(crate::outage("a broker does not list its groups")));
+    }
+    for name in listing.groups.keys() {
+        match naming.on_target(name) {
+            Ok(renamed) => selected.push((name.clone(), renamed)),
+            Err(illegal @ Skip::Illegal { .. }) => {
+                round.problems.insert(format!("group {name} is not mirrored: {illegal}"));
+            }
+            Err(_) => {}
+        }
+    }
+    let outcomes = commits::for_each(&selected, |(name, renamed)| {
+        if running.is_stopped() {
+            return Ok(None);
+        }
+        let Some(mut commits) = GroupCommits::read(sides, &pairs, name, renamed)? else { return Ok(None) };
+        let positions = running.positions.lock().clone();
+        translate::translate(sides, name, &mut commits, &positions, renew)?;
+        let status = GroupStatus::of(&commits, survey::has_members(&sides.source, &listing, name), None);
+        let is_inexact = commits.entries.iter().any(|it| it.receipt.as_ref().is_some_and(|it| !it.is_exact));
+        commits.no_receipts.map_or(Ok(Some((status, is_inexact))), Err)
+    });
+    for ((name, renamed), outcome) in selected.into_iter().zip(outcomes) {
+        match outcome {
+            Ok(None) => {}
+            Ok(Some((status, is_inexact))) => {
+                let state = if status.has_members_on_source { "active" } else { status.state.name() };
+                round.states.push(vec![("group", name.clone()), ("state", state.to_owned())]);
+                round.awaited.extend((is_inexact && !status.has_members_on_source).then_some(status.commits));
+                round.names.push((name, renamed));
+            }
+            Err(error) if error.kind() == ErrorKind::Outage => {
+                round.outage = Some(error.context(format!("group {name}")))
+            }
+            Err(error) => {
+                let remedy = error.remedy().unwrap_or_default();
+                round.problems.insert(format!("group {name} is not mirrored in full: {error}. {remedy}"));
+            }
+        }
+    }
+    Ok(round)
 }
 
-fn translate_group(
+/// Returns the problem, if there is one.
+fn add_access_rules(
     running: &RunningLink,
-    partition_pairs: &[&PartitionPair],
-    group: &str,
-    renamed: &str,
-    translations: &mut Translations,
-) -> Result<(), Error> {
-    let (source, target) = (&running.sides.source, &running.sides.target);
-    let sources: Vec<Partition> = partition_pairs.iter().map(|pair| pair.source.clone()).collect();
-    let commits = source.as_group(group)?.ask(|cluster| cluster.committed(&sources))?;
-    let read: Vec<(&PartitionPair, i64)> =
-        partition_pairs.iter().filter_map(|it| Some((*it, *commits.get(&it.source)?))).collect();
-    let partitions: Vec<Partition> = read.iter().map(|(pair, _)| pair.target.clone()).collect();
-
-    let (mut offsets, mut translated) = (Offsets::new(), Translations::new());
-    for ((pair, commit), Range { start, end }) in read.into_iter().zip(target.extents(&partitions)?) {
-        let (partition, log) = (&pair.target, start.max(pair.since).min(end)..end);
-        if translations.get(partition).is_some_and(|it| it.commit == commit && it.at_end.is_none_or(|then| then == end))
-        {
-            continue;
-        }
-        let offset = bisect::translate(commit, log, |range| first_in(target, partition, range, source.id()?))?;
-        offsets.insert(partition.clone(), offset);
-        translated.insert(partition.clone(), Translated { commit, at_end: (offset == end).then_some(end) });
+    owned: &[PartitionPair],
+    groups: &[(String, String)],
+) -> Result<BTreeSet<String>, Error> {
+    if !running.link().acls {
+        return Ok(BTreeSet::new());
     }
-    if !offsets.is_empty() && advance_commits(&target.as_group(renamed)?, offsets)? {
-        translations.extend(translated);
+    let added =
+        AccessPlan::take(&running.sides, owned, groups).and_then(|plan| access::add(&running.sides, &plan.missing));
+    match added {
+        Ok(()) => Ok(BTreeSet::new()),
+        Err(error) if error.kind() == ErrorKind::Outage => Err(error),
+        Err(error) => Ok([format!("{error}. {}", error.remedy().unwrap_or_default())].into()),
     }
-    Ok(())
-}
-
-fn first_in(target: &Side, partition: &Partition, range: Range<i64>, source_id: &str) -> Result<Option<Sample>, Error> {
-    let mut first = None;
-    target.scanner.scan(partition, range, |record| {
-        first = Some(Sample { offset: record.offset(), stamp: stamp::offset_on(record, source_id) });
-        ControlFlow::Break(())
-    })?;
-    Ok(first)
-}
-
-/// Commits the offsets that are not below the group's own. Returns false if it has members, which the brokers protect.
-fn advance_commits(group: &Group, mut offsets: Offsets) -> Result<bool, Error> {
-    let partitions: Vec<Partition> = offsets.keys().cloned().collect();
-    let current = group.ask(|cluster| cluster.committed(&partitions))?;
-    offsets.retain(|partition, offset| current.get(partition).is_none_or(|current| current <= offset));
-    Ok(offsets.is_empty() || group.commit_if_stopped(&offsets)?)
 }

@@ -1,10 +1,10 @@
-//! Whether a topic is copied: loops, changed names, and topics that are in the way. Pure.
+//! Whether a topic is copied: loops, changed names, cut-overs, and topics that are in the way. Pure.
 
 use std::collections::BTreeMap;
 
-use replay_kafka::Partition;
+use replay_kafka::{Described, Partition, TopicDetails, Unavailable};
 
-use crate::claims::{Claim, Claims};
+use crate::claims::{Claim, Claims, CutOver};
 use crate::copies::PartitionPair;
 use crate::{Link, Skip};
 
@@ -13,17 +13,43 @@ const IN_THE_WAY: &str = "Delete that topic, choose another `topic_name_transfor
 
 /// What is known of one cluster.
 #[derive(Default)]
-pub(super) struct View {
+pub(crate) struct View {
     pub id: String,
     /// With the number of their partitions.
     pub topics: BTreeMap<String, usize>,
     pub claims: Claims,
-    /// The ends of the topics that a link wants, and that hold records without its claim.
+    /// These two are of the topics that the link selects, or would name.
+    pub details: BTreeMap<String, TopicDetails>,
+    pub settings: BTreeMap<String, Described>,
+    /// The ends of the topics that hold records: copies without the link's claim, and sources after a cut-over.
     pub filled: BTreeMap<String, Vec<i64>>,
+    /// Those of them that cannot tell, and why.
+    pub silent: BTreeMap<String, String>,
+}
+
+impl View {
+    pub(crate) fn topic_id(&self, topic: &str) -> Option<String> {
+        self.details.get(topic)?.id.clone()
+    }
+
+    /// The cut-over that ended a link from that cluster into `topic`, unless the topic was deleted since.
+    fn cut_over(&self, topic: &str, source_id: &str) -> Option<(&Claim, &CutOver)> {
+        let is_same =
+            |it: &CutOver| it.topic_id.as_ref().zip(self.topic_id(topic)).is_none_or(|(then, now)| *then == now);
+        self.claims.withdrawn(topic, source_id).filter(|(_, it)| self.topics.contains_key(topic) && is_same(it))
+    }
+
+    /// How many offsets the topic has past `ends`.
+    fn gained(&self, topic: &str, ends: &[i64]) -> i64 {
+        let now = self.filled.get(topic).into_iter().flatten().enumerate();
+        now.map(|(index, end)| end.saturating_sub(ends.get(index).copied().unwrap_or(0)).max(0)).sum()
+    }
 }
 
 pub(crate) enum Verdict {
     Copy(Box<TopicPair>),
+    /// Its claim is withdrawn.
+    Finished(Box<TopicPair>),
     /// On purpose, and why.
     Skipped(String),
     Blocked(Obstacle),
@@ -41,27 +67,54 @@ pub(crate) struct TopicPair {
     pub source: String,
     pub target: String,
     pub is_merged: bool,
-    pub(super) source_partitions: usize,
+    pub source_partitions: usize,
     /// `None` until the copy exists.
     pub(super) target_partitions: Option<usize>,
     /// The route that its claim should have.
     pub(super) route: Vec<String>,
     /// This source's claim on the target topic, as it is stored.
-    pub(super) claim: Option<Claim>,
+    pub claim: Option<Claim>,
+    /// Until it has its claim, if the source was the target's copy.
+    pub(super) way_back: Option<WayBack>,
+    source_topic_id: Option<String>,
+    /// The settings of the two, if the brokers tell.
+    pub original: Option<Described>,
+    pub copy: Option<Described>,
+}
+
+/// The fields of a claim that follow from a cut-over.
+pub(super) struct WayBack {
+    pub turn: u32,
+    pub from: Vec<i64>,
+    pub since: Vec<i64>,
 }
 
 impl TopicPair {
-    pub(super) fn copy_exists(&self) -> bool {
+    pub(crate) fn copy_exists(&self) -> bool {
         self.target_partitions.is_some()
+    }
+
+    pub(crate) fn is_finishing(&self) -> bool {
+        self.claim.as_ref().is_some_and(|claim| claim.finishing)
     }
 
     /// One for each partition of the source.
     pub(crate) fn partition_pairs(&self) -> impl Iterator<Item = PartitionPair> {
-        (0..self.source_partitions).map(|index| PartitionPair {
+        let (turn, from, since) = match (self.claim.as_ref().filter(|_| self.copy_exists()), &self.way_back) {
+            (Some(Claim { turn, from, since, .. }), _) | (None, Some(WayBack { turn, from, since })) => {
+                (*turn, &from[..], &since[..])
+            }
+            (None, None) => (0, &[][..], &[][..]),
+        };
+        (0..self.source_partitions).map(move |index| PartitionPair {
             source: Partition { topic: self.source.clone(), index: index as i32 },
             target: Partition { topic: self.target.clone(), index: index as i32 },
             is_merged: self.is_merged,
-            since: self.claim.as_ref().and_then(|claim| claim.since.get(index).copied()).unwrap_or(0),
+            since: since.get(index).copied().unwrap_or(0),
+            from: from.get(index).copied().unwrap_or(0),
+            turn,
+            source_topic_id: self.source_topic_id.clone(),
+            min_in_sync: self.copy.as_ref().and_then(|it| it.number("min.insync.replicas")).unwrap_or(1) as usize,
         })
     }
 
@@ -87,6 +140,36 @@ pub(super) fn decide(link: &Link, name: &str, source: &View, target: &View, may_
     let exists = target.topics.contains_key(&copy);
     let own = claims.iter().copied().find(|claim| claim.source_id() == source.id);
 
+    let pair = |claim: Option<&Claim>, way_back| {
+        Box::new(TopicPair {
+            source: name.to_owned(),
+            target: copy.clone(),
+            is_merged: link.merge || (exists && claims.iter().any(|claim| claim.merge)),
+            source_partitions: source.topics.get(name).copied().unwrap_or(0),
+            target_partitions: target.topics.get(&copy).copied(),
+            route: route(&upstream, &source.id),
+            claim: claim.cloned(),
+            way_back,
+            source_topic_id: source.topic_id(name),
+            original: source.settings.get(name).cloned(),
+            copy: target.settings.get(&copy).cloned(),
+        })
+    };
+
+    // Of the cut-overs in the two directions, the later one counts.
+    let arrival =
+        source.cut_over(name, &target.id).filter(|(it, _)| it.source_topic == copy && exists && own.is_none());
+    let ended = target.cut_over(&copy, &source.id).filter(|(it, _)| it.source_topic == name);
+    if let Some((claim, cut_over)) = ended.filter(|(ours, _)| arrival.is_none_or(|(its, _)| its.turn <= ours.turn)) {
+        return match source.gained(name, &cut_over.source_ends) {
+            _ if upstream.iter().any(|it| it.source_id() == target.id) => came_from_the_target(),
+            0 => Verdict::Finished(pair(Some(claim), None)),
+            gained => blocked(
+                format!("its link is finished, and it has gained {gained} offsets since"),
+                "Move its producers to the target, and send those records again there.",
+            ),
+        };
+    }
     for returning in upstream.iter().filter(|claim| claim.route.contains(&target.id)) {
         match (exists, link.merge, returning.merge) {
             (true, true, true) => {}
@@ -103,34 +186,59 @@ pub(super) fn decide(link: &Link, name: &str, source: &View, target: &View, may_
         let remedy = "Restore `topic_name_transform`, or run `mirror --rename` to start a new copy under the new name.";
         return Verdict::Blocked(Obstacle { what, remedy, is_fatal: true });
     }
-    if exists && let Some(obstacle) = target_conflict(link, name, &copy, own, target) {
-        return obstacle;
-    }
+    let conflict = || target_conflict(link, name, &copy, own, arrival.map(|(_, it)| it), target).filter(|_| exists);
+    conflict().or_else(|| missing_right(name, &copy, source, target)).unwrap_or_else(|| {
+        let way_back = arrival.map(|(claim, CutOver { ends, source_ends, .. })| WayBack {
+            turn: claim.turn.saturating_add(1),
+            from: ends.clone(),
+            since: source_ends.clone(),
+        });
+        Verdict::Copy(pair(own, way_back))
+    })
+}
 
+fn route(upstream: &[&Claim], source_id: &String) -> Vec<String> {
     let mut route: Vec<String> = Vec::new();
-    for id in upstream.iter().flat_map(|claim| &claim.route).filter(|id| **id != source.id).chain([&source.id]) {
+    for id in upstream.iter().flat_map(|claim| &claim.route).filter(|id| *id != source_id).chain([source_id]) {
         if !route.contains(id) {
             route.push(id.clone());
         }
     }
-    Verdict::Copy(Box::new(TopicPair {
-        source: name.to_owned(),
-        is_merged: link.merge || (exists && claims.iter().any(|claim| claim.merge)),
-        source_partitions: source.topics.get(name).copied().unwrap_or(0),
-        target_partitions: target.topics.get(&copy).copied(),
-        target: copy,
-        route,
-        claim: own.cloned(),
-    }))
+    route
+}
+
+fn missing_right(name: &str, copy: &str, source: &View, target: &View) -> Option<Verdict> {
+    let details = source.details.get(name);
+    if details.is_some_and(|it| !it.may_read) {
+        return Some(blocked("this user may not read it".into(), "Grant Read on it, or `exclude` it."));
+    }
+    if target.details.get(copy).is_some_and(|it| !it.may_read || !it.may_write) {
+        return Some(blocked(
+            format!("this user may not read and write {copy}"),
+            "Grant Read and Write on that topic.",
+        ));
+    }
+    // With the target's defaults, the copy of a compacted topic would lose its old records.
+    let is_unknown = details.is_some() && !source.settings.contains_key(name) && !target.topics.contains_key(copy);
+    let remedy = "Grant DescribeConfigs on it, or make its copy by hand.";
+    is_unknown.then(|| blocked("the source does not tell its settings".into(), remedy))
 }
 
 fn earlier_copy<'a>(name: &str, source: &View, target: &'a View) -> Option<&'a str> {
-    let is_ours = |claim: &&Claim| claim.source_topic == name && claim.source_id() == source.id;
+    let is_ours =
+        |claim: &&Claim| claim.cut_over.is_none() && claim.source_topic == name && claim.source_id() == source.id;
     target.claims.all().filter(is_ours).map(|it| it.topic.as_str()).find(|it| target.topics.contains_key(*it))
 }
 
 /// Why the link may not write into `copy`, which exists.
-fn target_conflict(link: &Link, name: &str, copy: &str, own: Option<&Claim>, target: &View) -> Option<Verdict> {
+fn target_conflict(
+    link: &Link,
+    name: &str,
+    copy: &str,
+    own: Option<&Claim>,
+    arrival: Option<&CutOver>,
+    target: &View,
+) -> Option<Verdict> {
     let is_copy_of = |claim: &Claim| {
         format!("{copy} on the target is the copy of {} from the cluster {}", claim.source_topic, claim.source_id())
     };
@@ -138,12 +246,21 @@ fn target_conflict(link: &Link, name: &str, copy: &str, own: Option<&Claim>, tar
     if let Some(own) = own.filter(|own| own.source_topic != name) {
         return Some(blocked(is_copy_of(own), OTHER_NAME));
     }
+    if let Some(why) = target.silent.get(copy).filter(|_| own.is_none()) {
+        return Some(blocked(format!("the target cannot tell what {copy} holds: {why}"), Unavailable::REMEDY));
+    }
     if link.merge {
         return None;
     }
     let mut earlier = target.claims.on(copy).into_iter().take_while(|claim| Some(*claim) != own);
     if let Some(rival) = earlier.find(|claim| own.is_none() || !claim.merge) {
         return Some(blocked(is_copy_of(rival), IN_THE_WAY));
+    }
+    if let Some(cut_over) = arrival {
+        let what = format!("{copy} on the target was written to after the cut-over");
+        let remedy =
+            "Stop its producers there. Then set `merge: true` to keep those records, which translates no groups.";
+        return (target.gained(copy, &cut_over.source_ends) > 0).then(|| blocked(what, remedy));
     }
     let is_foreign = own.is_none() && target.filled.contains_key(copy);
     is_foreign.then(|| blocked(format!("{copy} on the target holds records and is not its copy"), IN_THE_WAY))
@@ -163,16 +280,23 @@ mod tests {
     use crate::claims::VERSION;
     use crate::config::tests::link;
 
-    /// Words are `topic`, `topic!` with records, or claims in their order: `topic<source topic<route`, `+` if merged.
+    /// Words are `topic`, `topic!` with a record for each mark, or claims in their order: `topic<source topic<route`, `+` if merged.
+    /// A digit after the route is the claim's turn, and `$` says that it was withdrawn when both logs ended at 1.
     fn view(id: &str, words: &str) -> View {
         let mut view = View { id: id.into(), ..View::default() };
         for (index, word) in words.split_whitespace().enumerate() {
-            if let [topic, source_topic, route] = word.trim_end_matches('+').split('<').collect::<Vec<_>>()[..] {
+            if let [topic, source_topic, route] = word.trim_end_matches(['+', '$']).split('<').collect::<Vec<_>>()[..] {
                 let claim = Claim {
                     version: VERSION,
                     topic: topic.into(),
                     source_topic: source_topic.into(),
-                    route: route.chars().map(String::from).collect(),
+                    route: route.matches(char::is_alphabetic).map(String::from).collect(),
+                    turn: route.trim_matches(char::is_alphabetic).parse().unwrap_or(0),
+                    cut_over: word.ends_with('$').then(|| CutOver {
+                        source_ends: vec![1],
+                        ends: vec![1],
+                        topic_id: None,
+                    }),
                     merge: word.ends_with('+'),
                     claimed_at: index as i64,
                     ..Claim::default()
@@ -180,7 +304,8 @@ mod tests {
                 view.claims.apply(claim.key().as_bytes(), Some(&serde_json::to_vec(&claim).unwrap()));
             } else {
                 view.topics.insert(word.trim_end_matches('!').into(), 1);
-                view.filled.extend(word.strip_suffix('!').map(|name| (name.into(), vec![1])));
+                let end = word.matches('!').count() as i64;
+                view.filled.extend((end > 0).then(|| (word.trim_end_matches('!').into(), vec![end])));
             }
         }
         view
@@ -211,12 +336,25 @@ mod tests {
             (same, "", "t.old t.old<t<A", "its copy is t.old, but"),
             (same, "", "t.old<t<A", "t by A"),
             (same, "", "t.old t.old<t<A t t<t<A", "t by A"),
+            (same, "t!", "t! t<t<A$", "finished"),
+            (same, "t!!", "t! t<t<A$", "its link is finished, and it has gained 1"),
+            (same, "t!! t<t<B1", "t! t<t<A$", "came from the target"),
+            (same, "", "t<t<A$", "t by A"),
+            (same, "t<t<B$", "t!", "t by A from 1 in turn 1"),
+            (same, "t<t<B$", "t!!", "t on the target was written to after the cut-over"),
+            (merge, "t<t<B$", "t!!", "merged t by A from 1"),
+            (same, "t<u<B$", "t!", "t on the target holds records"),
+            (same, "t<t<B1$", "t! t<t<A$", "t by A from 1 in turn 2"),
+            (same, "t<t<B$", "t! t<t<A1$", "finished"),
         ] {
             let link = link(&format!("topics: t, {keys}")).unwrap();
             let found = match decide(&link, "t", &view("A", &format!("t {source}")), &view("B", target), false) {
                 Verdict::Copy(it) => {
-                    format!("{}{} by {}", if it.is_merged { "merged " } else { "" }, it.target, it.route.concat())
+                    let PartitionPair { from, turn, .. } = it.partition_pairs().next().unwrap();
+                    let merged = if it.is_merged { "merged " } else { "" };
+                    format!("{merged}{} by {} from {from} in turn {turn}", it.target, it.route.concat())
                 }
+                Verdict::Finished(_) => "finished".into(),
                 Verdict::Skipped(why) | Verdict::Blocked(Obstacle { what: why, .. }) => why,
             };
             assert!(found.starts_with(expected), "{keys} | {source} | {target}: {found}");

@@ -1,133 +1,136 @@
 //! Gives each copy its claim, and then its topic, partitions and settings.
 
+use rdkafka::error::RDKafkaErrorCode as Code;
 use replay_common::Error;
-use replay_kafka::{Admin, Described, TopicSettings};
+use replay_kafka::{Admin, TopicSettings};
 
 use super::decision::{TopicPair, View};
 use super::plan::TopicPlan;
+use super::settings;
 use crate::claims::{self, Claim};
 use crate::cluster::Sides;
 use crate::outage;
 
-/// Topic settings that are not copied: they describe the cluster, or would change or refuse the records' timestamps.
-const NOT_FOLLOWED: [&str; 7] = [
-    "follower.replication.throttled.replicas",
-    "leader.replication.throttled.replicas",
-    "message.timestamp.before.max.ms",
-    "message.timestamp.difference.max.ms",
-    "message.timestamp.type",
-    "min.insync.replicas",
-    "unclean.leader.election.enable",
-];
 /// A claim whose topic is still missing after this long is left over from a deleted topic.
 const ABANDONED_AFTER_MS: i64 = 60_000;
-/// Kafka's default.
-const USUAL_LARGEST_BATCH: u64 = 1 << 20;
 
 #[derive(Default)]
 pub(super) struct Provisioned {
     /// Whether the plan is out of date now.
     pub changed: bool,
     pub problems: Vec<String>,
-    pub largest_batch: u64,
+}
+
+/// What the target says to a copy that is still to be made.
+pub(crate) struct Creation {
+    /// Those of its settings that the target takes.
+    accepted: TopicSettings,
+    pub rejected: Vec<String>,
+    /// Why it cannot be made even without settings.
+    pub refusal: Option<String>,
 }
 
 pub(super) fn provision(sides: &Sides, plan: &TopicPlan, merge: bool) -> Result<Provisioned, Error> {
     let mut provisioned = Provisioned::default();
     // A topic is listed without partitions while it is being made or deleted.
-    let pairs: Vec<&TopicPair> =
-        plan.pairs().filter(|pair| pair.source_partitions > 0 && pair.target_partitions != Some(0)).collect();
+    let is_listed = |pair: &&TopicPair| pair.source_partitions > 0 && pair.target_partitions != Some(0);
+    let pairs: Vec<&TopicPair> = plan.pairs().filter(is_listed).filter(|pair| !pair.is_finishing()).collect();
     if pairs.is_empty() {
         return Ok(provisioned);
     }
-    let originals =
-        Admin::new(&sides.source.properties)?.describe(&pairs.iter().map(|it| &*it.source).collect::<Vec<_>>())?;
-    // With the target's defaults, the copy of a compacted topic would lose its old records.
-    let (pairs, unknown): (Vec<_>, Vec<_>) =
-        pairs.into_iter().partition(|pair| pair.copy_exists() || originals.contains_key(&pair.source));
-    provisioned.problems.extend(unknown.iter().map(|pair| {
-        let remedy = format!("Grant DescribeConfigs on it, or make {} by hand.", pair.target);
-        format!("topic {} is not copied: the source does not tell its settings. {remedy}", pair.source)
-    }));
-    if pairs.is_empty() {
-        return Ok(provisioned);
-    }
-    let admin = Admin::new(&sides.target.properties)?;
-    let copies = admin.describe(&pairs.iter().map(|it| &*it.target).collect::<Vec<_>>())?;
-    provisioned.largest_batch = copies.values().filter_map(|it| it.largest_batch).min().unwrap_or(USUAL_LARGEST_BATCH);
-
-    let now = chrono::Utc::now().timestamp_millis();
-    let (mut claims, mut writes) = (Vec::new(), Vec::new());
+    let (admin, now) = (Admin::new(&sides.target.properties)?, chrono::Utc::now().timestamp_millis());
+    let mut writes = Vec::new();
     for pair in &pairs {
         let mut claim = claim_for(pair, &plan.target, merge, now);
-        if let Some(original) = originals.get(&pair.source) {
-            provisioned.follow(&admin, pair, original, copies.get(&pair.target), &mut claim)?;
-        }
+        provisioned.follow(&admin, pair, &mut claim)?;
         let abandoned = |it: &&Claim| !pair.copy_exists() && is_abandoned(it, now) && it.key() != claim.key();
         writes.extend(plan.target.claims.on(&pair.target).into_iter().filter(abandoned).map(|it| (it.key(), None)));
         if pair.claim.as_ref() != Some(&claim) {
-            writes.push((claim.key(), Some(claim.clone())));
+            provisioned.changed |= pair.claim.is_none();
+            writes.push((claim.key(), Some(claim)));
         }
-        claims.push(claim);
     }
     if !writes.is_empty() {
         create_claims_topic(&admin, &plan.target)?;
         sides.target.write_claims(&writes)?;
-        provisioned.changed = true;
     }
-    for (pair, claim) in pairs.into_iter().zip(claims) {
-        provisioned.make_room(&admin, pair, &claim)?;
+    for pair in pairs {
+        provisioned.make_room(&admin, pair)?;
     }
     Ok(provisioned)
 }
 
 impl Provisioned {
-    /// Brings the source's settings into the claim, once the copy has them or if it is still to be made.
-    fn follow(
-        &mut self,
-        admin: &Admin,
-        pair: &TopicPair,
-        original: &Described,
-        copy: Option<&Described>,
-        claim: &mut Claim,
-    ) -> Result<(), Error> {
-        let mut wanted = original.settings.clone();
-        wanted.retain(|name, _| !NOT_FOLLOWED.contains(&name.as_str()));
-        if pair.copy_exists() {
-            // A merged topic has no single source to follow.
-            let Some(copy) = copy.filter(|_| !pair.is_merged) else { return Ok(()) };
-            let settings = with_changes(&copy.settings, &claim.settings, &wanted);
-            if settings != copy.settings
-                && let Err(code) = admin.alter(&pair.target, &settings)?
-            {
-                self.problems
-                    .push(format!("{} lacks the settings of its source: {code}. Set them by hand.", pair.target));
-                return Ok(());
-            }
+    /// Changes the copy's settings. The claim gets a setting only once the copy is seen to follow it.
+    fn follow(&mut self, admin: &Admin, pair: &TopicPair, claim: &mut Claim) -> Result<(), Error> {
+        // A merged topic has no single source to follow.
+        let (Some(original), Some(copy), false) = (&pair.original, &pair.copy, pair.is_merged) else { return Ok(()) };
+        let followed = settings::followed(original, copy, &claim.settings);
+        if followed != copy.settings {
+            let would_alter = |settings: &TopicSettings| admin.would_alter(&pair.target, settings);
+            let mut kept = copy.settings.clone();
+            kept.retain(|name, _| followed.contains_key(name));
+            let accepted = accepted_part(&followed, kept, would_alter)?;
+            self.changed |= accepted != copy.settings && admin.alter(&pair.target, &accepted)?.is_ok();
         }
-        claim.settings = wanted;
+        let is_pending = |name: &String| followed.get(name) != copy.settings.get(name);
+        claim.settings.retain(|name, _| is_pending(name));
+        claim.settings.extend(settings::wanted(original, Some(copy)).into_iter().filter(|(name, _)| !is_pending(name)));
         Ok(())
     }
 
-    fn make_room(&mut self, admin: &Admin, pair: &TopicPair, claim: &Claim) -> Result<(), Error> {
+    fn make_room(&mut self, admin: &Admin, pair: &TopicPair) -> Result<(), Error> {
         let (topic, partitions) = (&pair.target, pair.source_partitions);
         let answer = match pair.target_partitions {
             None => admin
-                .create(&[topic], partitions as i32, Admin::BROKERS_DEFAULT, &claim.settings)?
+                .create(&[topic], partitions as i32, Admin::BROKERS_DEFAULT, &try_creating(admin, pair)?.accepted)?
                 .map_err(|(_, code)| code),
             Some(existing) if existing < partitions => admin.grow(topic, partitions)?,
             Some(_) => return Ok(()),
         };
         match answer {
             Ok(()) => self.changed = true,
-            Err(code) => self.problems.push(format!(
-                "topic {} is not copied in full: the target refuses to make {topic} with {partitions} partitions: \
-                 {code}. Make it so by hand.",
-                pair.source
-            )),
+            Err(code) => self.problems.push(format!("{}. Make it so by hand.", refusal(pair, code))),
         }
         Ok(())
     }
+}
+
+/// It creates nothing.
+pub(crate) fn try_creating(admin: &Admin, pair: &TopicPair) -> Result<Creation, Error> {
+    let wanted = pair.original.as_ref().map(|original| settings::wanted(original, None)).unwrap_or_default();
+    let would_create = |it: &TopicSettings| admin.would_create(&pair.target, pair.source_partitions as i32, it);
+    let accepted = accepted_part(&wanted, TopicSettings::new(), would_create)?;
+    let answer = if accepted.is_empty() { would_create(&accepted)? } else { Ok(()) };
+    let rejected = wanted.into_keys().filter(|name| answer.is_ok() && !accepted.contains_key(name)).collect();
+    Ok(Creation { accepted, rejected, refusal: answer.err().map(|code| refusal(pair, code)) })
+}
+
+fn refusal(TopicPair { source, target, source_partitions, .. }: &TopicPair, code: Code) -> String {
+    format!(
+        "topic {source} is not copied in full: the target refuses to make {target} with {source_partitions} partitions: {code}"
+    )
+}
+
+/// The brokers refuse all settings for the sake of one, and librdkafka does not tell which. So each is added to `base`
+/// in turn. There are two passes, as a setting may need a later one.
+fn accepted_part(
+    wanted: &TopicSettings,
+    mut base: TopicSettings,
+    try_out: impl Fn(&TopicSettings) -> Result<Result<(), Code>, Error>,
+) -> Result<TopicSettings, Error> {
+    match try_out(wanted)? {
+        Ok(()) => return Ok(wanted.clone()),
+        Err(Code::InvalidConfig | Code::PolicyViolation | Code::InvalidRequest) => {}
+        Err(_) => return Ok(base),
+    }
+    for (name, value) in wanted.iter().chain(wanted) {
+        let mut tried = base.clone();
+        if tried.insert(name.clone(), value.clone()).as_ref() != Some(value) && try_out(&tried)?.is_ok() {
+            base = tried;
+        }
+    }
+    Ok(base)
 }
 
 fn create_claims_topic(admin: &Admin, target: &View) -> Result<(), Error> {
@@ -145,36 +148,18 @@ fn create_claims_topic(admin: &Admin, target: &View) -> Result<(), Error> {
 
 fn claim_for(pair: &TopicPair, target: &View, merge: bool, now: i64) -> Claim {
     let kept = pair.claim.clone().filter(|claim| pair.copy_exists() || !is_abandoned(claim, now));
-    let kept = kept.unwrap_or_else(|| Claim { claimed_at: now, ..Claim::default() });
-    let since = match pair.claim {
-        _ if !pair.copy_exists() => Vec::new(),
-        Some(_) => kept.since.clone(),
-        None => target.filled.get(&pair.target).cloned().unwrap_or_default(),
-    };
+    let mut claim = kept.unwrap_or_else(|| Claim { claimed_at: now, ..Claim::default() });
+    if !pair.copy_exists() {
+        claim = Claim { claimed_at: claim.claimed_at, ..Claim::default() };
+    } else if pair.claim.is_none() {
+        let filled = target.filled.get(&pair.target).cloned();
+        claim.since = filled.or(pair.way_back.as_ref().map(|it| it.since.clone())).unwrap_or_default();
+        (claim.turn, claim.from) = pair.way_back.as_ref().map(|it| (it.turn, it.from.clone())).unwrap_or_default();
+    }
     let (topic, source_topic, route) = (pair.target.clone(), pair.source.clone(), pair.route.clone());
-    Claim { version: claims::VERSION, topic, source_topic, route, merge, since, ..kept }
+    Claim { topic, source_topic, route, merge, ..claim }.versioned()
 }
 
 fn is_abandoned(claim: &Claim, now: i64) -> bool {
     now.saturating_sub(claim.claimed_at) > ABANDONED_AFTER_MS
-}
-
-/// Applies what has changed on the source, so that what an operator has set on the copy stays.
-fn with_changes(copy: &TopicSettings, before: &TopicSettings, now: &TopicSettings) -> TopicSettings {
-    let mut settings = copy.clone();
-    settings.retain(|name, _| now.contains_key(name) || !before.contains_key(name));
-    let changed = now.iter().filter(|(name, value)| before.get(*name) != Some(value));
-    settings.extend(changed.map(|(name, value)| (name.clone(), value.clone())));
-    settings
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_what_changed_on_the_source_changes_on_the_copy() {
-        let of = |text: &str| text.split(' ').map(|it| (it[..1].to_owned(), it[1..].to_owned())).collect();
-        assert_eq!(with_changes(&of("a9 b1 c1 d9"), &of("a1 b1 c1"), &of("a1 b2 e1")), of("a9 b2 d9 e1"));
-    }
 }

@@ -33,6 +33,19 @@ impl JournalGroup {
         Ok(self.group.group_state(&self.subscription()?.partitions)?)
     }
 
+    /// The same, and in every other topic that it has a commit for. The cluster need not hold a journal. Blocks.
+    pub(crate) fn state_in_any_topic(&self) -> anyhow::Result<GroupState> {
+        let mut listed = self.group.ask(Cluster::topics)?;
+        let journal = self.wanted.select(&listed).map(|it| it.partitions);
+        let commits = self.group.commits(&Vec::from_iter(listed.values().flatten().cloned()))?.found;
+        listed.retain(|_, partitions| partitions.iter().any(|it| commits.contains_key(it)));
+        let mut partitions = if listed.is_empty() { journal? } else { journal.unwrap_or_default() };
+        partitions.extend(listed.into_values().flatten());
+        partitions.sort_unstable();
+        partitions.dedup();
+        Ok(self.group.group_state(&partitions)?)
+    }
+
     /// The topics, for a command that goes on. Blocks.
     pub(super) fn following(&self) -> anyhow::Result<GrowingSubscription> {
         Ok(GrowingSubscription::new(self.wanted.clone(), self.group.ask(Cluster::topics)?)?)

@@ -102,9 +102,10 @@ pub(super) async fn run(context: &JobContext, options: Options) -> anyhow::Resul
     let replayer = config.replayer()?;
     let journal = JournalGroup::open(&config.journal(&context.types)?, &replayer)?;
     let by_type = !context.types.is_empty();
+    let any_topic = options.group_id.is_some() && !by_type;
     let context = context.clone();
     blocking(move || match options.action {
-        Action::Show { json } => show(&journal, json),
+        Action::Show { json } => show(&journal, any_topic, json),
         Action::Export { output } => export(&journal, by_type, &output),
         Action::Import { file, rewind_others, change } => {
             change::apply(offsets::import(journal, by_type, &file, rewind_others, change.dry_run)?, change)
@@ -134,8 +135,8 @@ fn export(journal: &JournalGroup, by_type: bool, output: &Path) -> anyhow::Resul
     Ok(())
 }
 
-fn show(journal: &JournalGroup, json: bool) -> anyhow::Result<()> {
-    let group_state = journal.state()?;
+fn show(journal: &JournalGroup, any_topic: bool, json: bool) -> anyhow::Result<()> {
+    let group_state = if any_topic { journal.state_in_any_topic()? } else { journal.state()? };
     let rows = group_state.positions.iter().map(|(it, position)| (it, position, position.lag(journal.start_at)));
     if json {
         let rows = rows.map(|(it @ Partition { topic, index }, Position { start, end, committed, .. }, lag)| {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures::future::join_all;
 use replay_common::Error;
 use replay_common::text::plural;
-use replay_mirror::{Inspector, Link, Outcome, schemas};
+use replay_mirror::{Inspector, Link, Outcome, Problem, schemas};
 
 use super::findings::{Finding, Settings, Verdict};
 use super::servers::in_time;
@@ -33,15 +33,25 @@ pub(super) fn try_out(link: Link, memory_limit: usize) -> Vec<Finding> {
 
 fn findings(link: Link, memory_limit: usize) -> Result<Vec<Finding>, Error> {
     let name = link.to_string();
-    let inspection = Inspector::new(link, memory_limit)?.inspect(false)?;
-    let topics = inspection.topics.values().filter(|outcome| matches!(outcome, Outcome::Mirrored(_))).count() as u64;
+    let inspector = Inspector::new(link, memory_limit)?;
+    let inspection = inspector.inspect(false)?;
+    inspector.check_target()?;
+    let groups = inspector.groups(&inspection)?;
+    let access = inspector.access(&inspection, &groups)?;
+    let topics = inspection.topics().values().filter(|outcome| matches!(outcome, Outcome::Mirrored(_))).count() as u64;
     let size =
         format!("{name}: {}, {}", plural(topics, "topic"), plural(inspection.positions.len() as u64, "partition"));
     let whole = match topics {
         0 => Finding::new("link", Verdict::Warning, size).with_remedy("`mirror --dry-run` says why each is skipped."),
         _ => Finding::new("link", Verdict::Ok, size),
     };
-    let problem =
-        |(what, remedy)| Finding::new("link", Verdict::Problem, format!("{name}: {what}")).with_remedy(remedy);
-    Ok([whole].into_iter().chain(inspection.problems().into_iter().map(problem)).collect())
+    let finding =
+        |verdict, it: Problem| Finding::new("link", verdict, format!("{name}: {}", it.what)).with_remedy(&it.remedy);
+    let problems = inspection.problems().into_iter().chain(groups.problems()).chain(access.err());
+    let differences = inspection.differences.iter().filter(|it| it.affects_records).map(|it| Problem {
+        what: it.to_string(),
+        remedy: "Unless that is meant, give the copy the source's value.".to_owned(),
+    });
+    let warnings = inspection.warnings.iter().cloned().chain(differences).map(|it| finding(Verdict::Warning, it));
+    Ok([whole].into_iter().chain(problems.map(|it| finding(Verdict::Problem, it))).chain(warnings).collect())
 }

@@ -9,5 +9,5 @@ mod storage;
 
 pub(crate) use fill::FillReport;
 pub(crate) use gather::Gatherer;
-pub(crate) use links::{LinkReport, Links};
+pub(crate) use links::{LinkReport, LinkState, Links};
 pub(crate) use report::{Failures, History, Progress, Report};

@@ -102,15 +102,25 @@ impl Report {
     ) -> Self {
         for partition in group_state.positions.keys().chain(group_state.unavailable.0.keys()) {
             let Some(row) = row_of(&partition.topic) else { continue };
-            let is_unavailable = u64::from(group_state.unavailable.contains(partition));
-            for progress in [&mut self.total, self.rows.entry(row.to_owned()).or_default()] {
-                progress.partitions += is_unavailable;
-                progress.unavailable += is_unavailable;
-                progress.missed += group_state.notes.get(partition).map_or(0, |note| note.missed);
-                progress.truncated += u64::from(group_state.was_truncated(partition));
-            }
+            let missed = group_state.notes.get(partition).map_or(0, |note| note.missed);
+            self.add_trouble(
+                row,
+                group_state.unavailable.contains(partition),
+                missed,
+                group_state.was_truncated(partition),
+            );
         }
         Self { unavailable_partitions: group_state.unavailable.clone(), ..self }
+    }
+
+    /// The same for one partition of `row`.
+    pub(super) fn add_trouble(&mut self, row: &str, is_unavailable: bool, missed: u64, was_truncated: bool) {
+        for progress in [&mut self.total, self.rows.entry(row.to_owned()).or_default()] {
+            progress.partitions += u64::from(is_unavailable);
+            progress.unavailable += u64::from(is_unavailable);
+            progress.missed += missed;
+            progress.truncated += u64::from(was_truncated);
+        }
     }
 }
 

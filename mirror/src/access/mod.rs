@@ -1,0 +1,67 @@
+//! Takes the access rules of a link's topics and groups along. It only ever adds rules.
+
+mod rules;
+
+use std::collections::BTreeSet;
+
+use replay_common::{Error, ErrorKind};
+use replay_kafka::{Acl, ResourceKind};
+
+use crate::cluster::{Side, Sides};
+use crate::copies::PartitionPair;
+
+/// The rules that the target should have, under its names.
+#[derive(Default)]
+pub struct AccessPlan {
+    pub present: BTreeSet<Acl>,
+    pub missing: BTreeSet<Acl>,
+    /// Missing too, until the link is finished.
+    pub held_back: BTreeSet<Acl>,
+}
+
+impl AccessPlan {
+    /// `groups` are the source's names and the target's.
+    pub(crate) fn take(sides: &Sides, pairs: &[PartitionPair], groups: &[(String, String)]) -> Result<Self, Error> {
+        let (source, target) = (acls(&sides.source)?, acls(&sides.target)?);
+        let topics: BTreeSet<_> =
+            pairs.iter().map(|it| (ResourceKind::Topic, &it.source.topic, &it.target.topic)).collect();
+        // A rule that has just shut the link out of a topic would shut it out of the copy for good.
+        let details = sides.source.cluster.details(&Vec::from_iter(topics.iter().map(|(_, name, _)| name.as_str())))?;
+        let names = topics
+            .into_iter()
+            .filter(|(_, name, _)| details.get(*name).is_some_and(|it| it.may_read))
+            .chain(groups.iter().map(|(name, renamed)| (ResourceKind::Group, name, renamed)));
+        let mut plan = Self::default();
+        for acl in names.flat_map(|(kind, name, renamed)| rules::renamed(&source, kind, name, renamed)) {
+            if target.contains(&acl) {
+                plan.present.insert(acl);
+                continue;
+            }
+            let early = rules::while_copying(&acl);
+            plan.held_back.extend((!early.contains(&acl)).then_some(acl));
+            for acl in early {
+                if target.contains(&acl) { &mut plan.present } else { &mut plan.missing }.insert(acl);
+            }
+        }
+        Ok(plan)
+    }
+}
+
+/// Those that deny go first, so that nobody has for a moment what is denied them.
+pub(crate) fn add(sides: &Sides, acls: &BTreeSet<Acl>) -> Result<(), Error> {
+    let (allowing, denying): (Vec<&Acl>, Vec<&Acl>) = acls.iter().partition(|acl| acl.allows);
+    let added = [denying, allowing].iter().try_for_each(|acls| sides.target.cluster.add_acls(acls));
+    added.map_err(|error| explained(error, "Grant Alter on the target cluster, or set `acls: false`."))
+}
+
+fn acls(side: &Side) -> Result<BTreeSet<Acl>, Error> {
+    let no_authorizer = || side.located(Error::setup("they have no authorizer", ""));
+    side.cluster.acls().and_then(|acls| acls.ok_or_else(no_authorizer)).map_err(|error| {
+        explained(error, "Both clusters need an authorizer, and this user Describe on each. Else set `acls: false`.")
+    })
+}
+
+fn explained(error: Error, remedy: &str) -> Error {
+    let error = error.context("the access rules are not mirrored");
+    if error.kind() == ErrorKind::Setup { error.with_remedy(remedy) } else { error }
+}
