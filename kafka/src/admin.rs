@@ -11,6 +11,7 @@ use rdkafka::admin::{
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use replay_common::Error;
 
+use crate::leaders::answering_broker;
 use crate::{Client, Observer, Properties};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -55,8 +56,9 @@ impl Admin {
         if topics.is_empty() {
             return Ok(BTreeMap::new());
         }
+        let options = options().broker_id(answering_broker(self.client.inner(), topics.first().copied()));
         let topics: Vec<_> = topics.iter().map(|topic| ResourceSpecifier::Topic(topic)).collect();
-        let resources = self.wait(self.client.describe_configs(&topics, &options()))?;
+        let resources = self.wait(self.client.describe_configs(&topics, &options))?;
         Ok(resources.into_iter().flatten().filter_map(described).collect())
     }
 

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use rdkafka::Offset;
+use rdkafka::client::Client;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::metadata::{Metadata, MetadataTopic};
+use rdkafka::{ClientContext, Offset};
 
 use crate::errors::ErrorClass;
 use crate::{Answers, Observer, Offsets, Partition, Reason, native_list, offsets_of};
@@ -34,6 +35,13 @@ pub fn fetch_metadata<C: ConsumerContext>(
         }
     }
     client.fetch_metadata(topic, timeout)
+}
+
+/// A broker that has just answered. Else an admin request goes to whichever one the cluster names, reachable or not.
+pub(super) fn answering_broker<C: ClientContext>(client: &Client<C>, topic: Option<&str>) -> Option<i32> {
+    // The first answer may come over a bootstrap connection, which has no id.
+    (0..SHORT_TRIES)
+        .find_map(|_| Some(client.fetch_metadata(topic, SHORT_TRY).ok()?.orig_broker_id()).filter(|id| *id >= 0))
 }
 
 /// Asks the leaders that the client knows of, and fails if any one partition does.

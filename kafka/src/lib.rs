@@ -34,7 +34,7 @@ pub use fetching::{LARGEST_MESSAGE, bound_fetches, keep_offsets_ours};
 pub use group::{Group, GroupMember, GroupState, Position, Positions, StartAt};
 pub use leaders::fetch_metadata;
 pub use names::{Affixes, TopicNames};
-pub use native::{Acl, GroupListing, Operation, Pattern, ResourceKind, TopicDetails, headers, leader_epoch};
+pub use native::{Acl, GroupListing, Operation, Pattern, ResourceKind, TopicDetails, flush, headers, leader_epoch};
 pub use note::{Commit, Commits, Fingerprint, LastCheck, Note};
 pub use observer::{Observed, Observer};
 pub use partition::{Offsets, Partition, Spans, native_list, offsets_of};

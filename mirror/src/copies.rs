@@ -9,7 +9,7 @@ pub(super) struct Copies {
     /// With `merge`, the target's cluster id. Records stamped with it came from there, and are not copied back.
     pub echoes_of: Option<String>,
     pub partition_pairs: Vec<PartitionPair>,
-    /// The least `max.message.bytes` among them.
+    /// The least `max.message.bytes` or `segment.bytes` among them.
     pub largest_batch: u64,
 }
 

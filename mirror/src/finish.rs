@@ -7,7 +7,7 @@
 use std::time::{Duration, Instant};
 
 use replay_common::{Error, ErrorKind};
-use replay_kafka::{Admin, Offsets, Partition, first_few};
+use replay_kafka::{Offsets, Partition, first_few};
 
 use crate::access;
 use crate::claims::{Claim, CutOver};
@@ -130,7 +130,7 @@ fn store(inspector: &Inspector, claims: Vec<Claim>) -> Result<(), Error> {
 /// Gives the copies the settings and the access rules that were held back. Returns the number of rules.
 fn open_to_producers(inspector: &Inspector, inspection: &Inspection, dry_run: bool) -> Result<usize, Error> {
     let ended = || inspection.plan.finished().chain(inspection.plan.pairs().filter(|_| dry_run));
-    let admin = Admin::new(&inspector.sides.target.properties)?;
+    let admin = inspector.sides.target.admin()?;
     for pair in ended().filter(|pair| !dry_run && !pair.is_merged) {
         let Some((original, copy)) = pair.original.as_ref().zip(pair.copy.as_ref()) else { continue };
         let settings = at_the_end(original, copy);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use replay_common::{Error, ErrorKind};
-use replay_kafka::{Admin, Group, Partition, Position, Unavailable};
+use replay_kafka::{Group, Partition, Position, Unavailable};
 use serde::Serialize;
 
 use crate::Link;
@@ -122,7 +122,7 @@ impl Inspector {
         let to_be_made: Vec<&TopicPair> =
             plan.pairs().filter(|it| !it.copy_exists() && it.source_partitions > 0).collect();
         if !to_be_made.is_empty() {
-            let admin = Admin::new(&target.properties)?;
+            let admin = target.admin()?;
             for pair in to_be_made {
                 let creation = try_creating(&admin, pair)?;
                 refusals.extend(creation.refusal.map(|what| Problem::new(what, "Make it so by hand.")));

@@ -1,4 +1,4 @@
-"""Links between brokers that are set up otherwise: Kafka 3.9 to 4.1, other defaults, an authorizer, a damaged disk."""
+"""Links from Kafka 3.9 to 4.1, whose brokers have other defaults, an authorizer, and a damaged log."""
 
 import re
 import time

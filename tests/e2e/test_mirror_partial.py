@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from confluent_kafka import ElectionType, KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient
 
 from harness import HOST
 from harness.clusters import BROKERS, QUICK_FAILOVER
@@ -47,9 +48,13 @@ def test_each_partition_that_fails_is_named_and_the_rest_goes_on(private_servers
     private_servers.up("kafka_b")
 
     def is_cut_back():
+        """With a new client, as one may keep asking the dead broker."""
+        admin = AdminClient({"bootstrap.servers": private_servers.address("kafka_a"), "log_level": 0})
         with suppress(KafkaException):
-            site.admin.elect_leaders(ElectionType.UNCLEAN, [TopicPartition("t-cut", 0)]).result()
-            return site.admin.list_topics(timeout=5).topics["t-cut"].partitions[0].leader == 2
+            admin.elect_leaders(
+                ElectionType.UNCLEAN, [TopicPartition("t-cut", 0)], request_timeout=3
+            ).result()
+            return admin.list_topics(timeout=3).topics["t-cut"].partitions[0].leader == 2
 
     wait_until(is_cut_back, "the unclean election", interval=0.5)
     site.write("t-cut", numbered("new", 300))

@@ -75,7 +75,7 @@ class Writer(Application):
 
 
 class Reader(Application):
-    """The only member of its group. It commits what it has read, so it would see each record once on one cluster."""
+    """The only member of its group. On one cluster it would see each record once."""
 
     def __init__(self, topic: str, group: str) -> None:
         super().__init__(topic, self._read)

@@ -21,7 +21,7 @@ SIGNAL_INTERVAL = 1.5
 
 
 class Link:
-    """It keeps the names, unless `keys` say otherwise, and takes the topics and groups with the source's mark."""
+    """Unless `keys` say otherwise, it takes what has the source's mark, and keeps the names."""
 
     def __init__(
         self, replay: Workers, source: Site, target: Site, aliases: str = "a:b", **keys: Any

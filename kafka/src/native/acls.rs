@@ -11,7 +11,7 @@ use rdkafka::bindings::rd_kafka_ResourceType_t::*;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use replay_common::Error;
 
-use super::request::{Owned, c_string, code, items, request, string};
+use super::request::{Owned, c_string, code, items, request, request_of_any, string};
 use crate::Cluster;
 
 /// Rules that deny sort first.
@@ -93,7 +93,7 @@ impl Cluster {
             );
             let filter = Owned::new(filter, c::rd_kafka_AclBinding_destroy, Code::InvalidArgument)?;
             let send = |handle, options: *mut _, queue| c::rd_kafka_DescribeAcls(handle, filter.0, options, queue);
-            let event = match request(client, timeout, send) {
+            let event = match request_of_any(client, timeout, None, send) {
                 Err(KafkaError::Global(Code::SecurityDisabled)) => return Ok(None),
                 answer => answer?,
             };

@@ -1,6 +1,7 @@
 //! Lists groups. Unlike `fetch_group_list`, it goes on without a silent broker, and knows groups of the new protocol.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use rdkafka::bindings as c;
 use rdkafka::bindings::rd_kafka_consumer_group_state_t as State;
@@ -8,6 +9,9 @@ use replay_common::Error;
 
 use super::request::{items, request, string};
 use crate::Cluster;
+
+/// Each listing takes this long while one broker is silent.
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 pub struct GroupListing {
     /// With whether each has members. Brokers before Kafka 2.6 do not tell.
@@ -21,7 +25,7 @@ impl Cluster {
     pub fn groups(&self) -> Result<GroupListing, Error> {
         // SAFETY: the result is of this request's type, and all that is read from it lives as long as `event`.
         self.ask(|client, timeout| unsafe {
-            let event = request(client, timeout, |handle, options, queue| {
+            let event = request(client, timeout.min(LONGEST_WAIT), |handle, options, queue| {
                 c::rd_kafka_ListConsumerGroups(handle, options, queue)
             })?;
             let result = c::rd_kafka_event_ListConsumerGroups_result(event.0);

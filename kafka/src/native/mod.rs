@@ -3,12 +3,14 @@
 #![allow(unsafe_code)]
 
 mod acls;
+mod flush;
 mod groups;
 mod records;
 mod request;
 mod topics;
 
 pub use acls::{Acl, Operation, Pattern, ResourceKind};
+pub use flush::flush;
 pub use groups::GroupListing;
 pub use records::{headers, leader_epoch};
 pub use topics::TopicDetails;

@@ -9,6 +9,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 
 use crate::Observer;
+use crate::leaders::answering_broker;
 
 /// librdkafka answers by itself once the request has timed out.
 const GRACE_MS: i32 = 2000;
@@ -56,6 +57,23 @@ pub(super) fn request(
             code => Err(KafkaError::Global(code)),
         }
     }
+}
+
+/// The same, for a question that any broker can answer. `topic` keeps the search for one short.
+pub(super) fn request_of_any(
+    client: &BaseConsumer<Observer>,
+    timeout: Duration,
+    topic: Option<&str>,
+    send: impl FnOnce(*mut c::rd_kafka_t, *mut c::rd_kafka_AdminOptions_t, *mut c::rd_kafka_queue_t),
+) -> KafkaResult<Owned<c::rd_kafka_event_t>> {
+    let broker = answering_broker(client.client(), topic);
+    request(client, timeout, |handle, options, queue| {
+        if let Some(broker) = broker {
+            // SAFETY: the options are alive.
+            unsafe { c::rd_kafka_AdminOptions_set_broker(options, broker, ptr::null_mut(), 0) };
+        }
+        send(handle, options, queue);
+    })
 }
 
 /// # Safety

@@ -7,7 +7,7 @@ use rdkafka::bindings::rd_kafka_AclOperation_t::{RD_KAFKA_ACL_OPERATION_READ, RD
 use rdkafka::error::{KafkaResult, RDKafkaErrorCode as Code};
 use replay_common::Error;
 
-use super::request::{Owned, c_string, code, items, request, string};
+use super::request::{Owned, c_string, code, items, request_of_any, string};
 use crate::Cluster;
 
 /// A right counts as given if the brokers are too old to tell.
@@ -31,7 +31,7 @@ impl Cluster {
             let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
             let wanted = c::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
             let wanted = Owned::new(wanted, c::rd_kafka_TopicCollection_destroy, Code::Fail)?;
-            let event = request(client, timeout, |handle, options, queue| {
+            let event = request_of_any(client, timeout, topics.first().copied(), |handle, options, queue| {
                 c::rd_kafka_AdminOptions_set_include_authorized_operations(options, 1);
                 c::rd_kafka_DescribeTopics(handle, wanted.0, options, queue);
             })?;

@@ -1,12 +1,13 @@
 //! Reads and writes the topic of claims.
 
 use std::ops::ControlFlow;
+use std::time::Duration;
 
 use futures::executor::block_on;
 use futures::future::try_join_all;
 use rdkafka::Message;
 use rdkafka::error::KafkaError;
-use rdkafka::producer::{FutureProducer, FutureRecord};
+use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
 use replay_common::Error;
 use replay_kafka::{Client, Observer, Partition};
 
@@ -33,7 +34,9 @@ impl Side {
     pub(crate) fn write_claims(&self, claims: &[(String, Option<Claim>)]) -> Result<(), Error> {
         let observer = Observer::default();
         let producer: Client<FutureProducer<Observer>> =
-            Client::new(&settings::producer(&self.given), observer.clone())?;
+            Client::new(&settings::for_claims(&self.given), observer.clone())?;
+        // Else librdkafka looks for the leader only at its next tick. A failure shows in the deliveries.
+        producer.client().fetch_metadata(Some(claims::TOPIC), Duration::from_secs(1)).ok();
         let deliveries = claims.iter().map(async |(key, claim)| {
             let value = claim.as_ref().and_then(|claim| serde_json::to_string(claim).ok());
             let mut record = FutureRecord::<_, String>::to(claims::TOPIC).partition(0).key(key);

@@ -5,18 +5,23 @@ pub(super) mod settings;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use replay_common::Error;
-use replay_kafka::{Answers, Cluster, Group, Partition, Properties, Scanner, fences_by_generation, fetch_metadata};
+use replay_kafka::{
+    Admin, Answers, Cluster, Group, Partition, Properties, Scanner, fences_by_generation, fetch_metadata,
+};
 
 use crate::Link;
 use crate::copies::PartitionPair;
 use crate::names::OWN_GROUPS;
 
+/// About one listing. An admin client is not to be kept for long, and closing one takes 100 ms.
+const ADMIN_LIFE: Duration = Duration::from_secs(5);
 const SETTLING: Duration = Duration::from_secs(5);
 const SETTLING_LOOK: Duration = Duration::from_millis(50);
 
@@ -34,6 +39,7 @@ pub(super) struct Side {
     pub group: String,
     pub cluster: Cluster,
     id: OnceLock<String>,
+    admin: Mutex<Option<(Instant, Arc<Admin>)>>,
     pub scanner: Scanner,
 }
 
@@ -53,7 +59,15 @@ impl Side {
         let properties = settings::consumer(given, memory_limit);
         let cluster = Cluster::new(&properties, group)?;
         let (id, scanner) = (OnceLock::new(), Scanner::new(&properties, group));
-        Ok(Self { given: given.clone(), properties, group: group.to_owned(), cluster, id, scanner })
+        Ok(Self {
+            given: given.clone(),
+            properties,
+            group: group.to_owned(),
+            cluster,
+            id,
+            admin: Mutex::default(),
+            scanner,
+        })
     }
 
     pub(super) fn id(&self) -> Result<&str, Error> {
@@ -63,6 +77,14 @@ impl Side {
         let unknown = KafkaError::MetadataFetch(RDKafkaErrorCode::OperationTimedOut);
         let id = self.cluster.ask(|consumer, timeout| consumer.client().fetch_cluster_id(timeout).ok_or(unknown))?;
         Ok(self.id.get_or_init(|| id))
+    }
+
+    pub(crate) fn admin(&self) -> Result<Arc<Admin>, Error> {
+        let mut kept = self.admin.lock();
+        match &*kept {
+            Some((made, admin)) if made.elapsed() < ADMIN_LIFE => Ok(admin.clone()),
+            _ => Ok(kept.insert((Instant::now(), Arc::new(Admin::new(&self.properties)?))).1.clone()),
+        }
     }
 
     /// The offsets that a `read_committed` reader finds in each log.

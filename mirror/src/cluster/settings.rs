@@ -33,19 +33,27 @@ pub(crate) fn member(consumer: &Properties, group: &str) -> Properties {
     properties
 }
 
-pub(super) fn producer(given: &Properties) -> Properties {
+fn producer(given: &Properties) -> Properties {
     let mut properties = common(given);
     for name in ["request.required.acks", "acks", "retries", "message.send.max.retries", "delivery.timeout.ms"] {
         properties.remove(name);
     }
-    properties.set("enable.idempotence", true);
+    properties
+}
+
+/// A claim may be written twice, and an idempotent producer takes half a second to start.
+pub(super) fn for_claims(given: &Properties) -> Properties {
+    let mut properties = producer(given);
+    properties.set("enable.idempotence", false);
+    properties.set("acks", "all");
     properties.set("message.timeout.ms", 15_000);
     properties
 }
 
-/// `largest_batch` is what every copy's `max.message.bytes` allows.
+/// `largest_batch` is what every copy's settings allow.
 pub(crate) fn transactional(given: &Properties, id: &str, largest_batch: u64) -> Properties {
     let mut properties = producer(given);
+    properties.set("enable.idempotence", true);
     properties.set("transactional.id", id);
     properties.set_default("transaction.timeout.ms", 20_000);
     // librdkafka derives these from the transaction's timeout, and refuses longer ones.
@@ -56,10 +64,12 @@ pub(crate) fn transactional(given: &Properties, id: &str, largest_batch: u64) ->
     properties.set("queue.buffering.max.kbytes", 2_000_000);
     properties.set("queue.buffering.max.messages", i32::MAX);
     properties.set("delivery.report.only.error", true);
-    let batch = properties.number("batch.size").unwrap_or(500_000);
-    properties.set("batch.size", batch.min(largest_batch / 2).max(1));
+    // librdkafka has one batch of a partition in flight, and spins while the next is ready. So batches are as large as
+    // they may be, less what compression can add, and none is sent for its age: each commit flushes them.
+    let batch = properties.number("batch.size").unwrap_or(1_000_000);
+    properties.set("batch.size", batch.min(largest_batch / 10 * 9).max(1));
     for (name, alias, value) in
-        [("linger.ms", "queue.buffering.max.ms", "20"), ("compression.type", "compression.codec", "lz4")]
+        [("linger.ms", "queue.buffering.max.ms", "1000"), ("compression.type", "compression.codec", "lz4")]
     {
         if properties.get(alias).is_none() {
             properties.set_default(name, value);
@@ -95,7 +105,7 @@ mod tests {
             (&member, "partition.assignment.strategy", Some("roundrobin")),
             (&writer, "transactional.id", Some("own")),
             (&writer, "acks", None),
-            (&writer, "batch.size", Some("50000")),
+            (&writer, "batch.size", Some("90000")),
         ] {
             assert_eq!(properties.get(name), expected, "{name}");
         }

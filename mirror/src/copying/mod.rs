@@ -76,7 +76,7 @@ impl Copier<'_> {
             if reloads != self.running.reloads() {
                 reloads = self.running.reloads();
                 self.rejections = Rejections::default();
-                session.take_if(|session| !session.stops().is_empty());
+                session.take_if(|session| session.stops().iter().any(|(_, stop)| stop.cause.is_tried_again()));
             }
             session.take_if(Session::has_regained_a_partition);
             session.take_if(|session| assignment.as_ref().is_none_or(|it| !Arc::ptr_eq(it, &session.assignment)));

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rdkafka::consumer::ConsumerGroupMetadata;
-use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::{BorrowedMessage, DeliveryResult};
 use rdkafka::producer::{BaseRecord, Producer, ProducerContext, ThreadedProducer};
 use rdkafka::{Message, Offset, TopicPartitionList};
 use replay_common::Error;
 use replay_kafka::errors::ErrorClass;
-use replay_kafka::{Client, Observer, Partition, RawCommit};
+use replay_kafka::{Client, Observer, Partition, RawCommit, flush};
 
 use super::rejections::{Rejected, Rejection};
 use crate::cluster::{Side, settings};
@@ -20,7 +20,8 @@ use crate::{outage, stamp};
 
 /// Short, as the brokers abort a transaction by themselves in the end.
 const ABORT_TIMEOUT: Duration = Duration::from_secs(3);
-const FLUSH_LOOK: Duration = Duration::from_millis(1);
+const CONNECTING: Duration = Duration::from_secs(1);
+const FLUSH_LOOK: Duration = Duration::from_millis(100);
 /// About what librdkafka keeps with each queued record.
 const RECORD_OVERHEAD: usize = 512;
 
@@ -47,6 +48,8 @@ impl<'a> TransactionalProducer<'a> {
         let timeout = Duration::from_millis(properties.number("transaction.timeout.ms").unwrap_or_default());
         let producer = Client::new(&properties, Callbacks { observer: Observer::quiet(), rejected: Mutex::default() })?;
         let producer = Self { producer, target, timeout, is_open: false, queued_bytes: 0, queue_limit };
+        // Without a connection, librdkafka would look for the coordinator only at its next tick.
+        producer.producer.client().fetch_metadata(None, CONNECTING).ok();
         producer.explained(producer.producer.init_transactions(timeout))?;
         Ok(producer)
     }
@@ -78,18 +81,17 @@ impl<'a> TransactionalProducer<'a> {
         Ok(size)
     }
 
-    /// Waits until every record is answered. The crate's own wait takes steps of 100 ms.
+    /// Waits until every record is answered.
     pub(super) fn flush(&mut self) -> Result<(), Error> {
         let deadline = Instant::now() + self.timeout;
-        while let Err(error) = self.producer.flush(Duration::ZERO) {
+        while !flush(&self.producer, FLUSH_LOOK) {
             // After a refusal librdkafka sends no more, and what is queued would wait for its timeout.
             if let Some((partition, rejection)) = self.producer.context().rejected.lock().first_key_value() {
                 return Err(self.target.located(outage(format!("{partition} refuses records: {}", rejection.code))));
             }
             if Instant::now() >= deadline {
-                return self.explained(Err(error));
+                return self.explained(Err(KafkaError::Flush(RDKafkaErrorCode::OperationTimedOut)));
             }
-            std::thread::sleep(FLUSH_LOOK);
         }
         self.queued_bytes = 0;
         Ok(())

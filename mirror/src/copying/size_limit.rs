@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rdkafka::message::BorrowedMessage;
 use replay_common::Error;
-use replay_kafka::{Admin, headers};
+use replay_kafka::headers;
 
 use crate::copies::PartitionPair;
 use crate::running_link::RunningLink;
@@ -19,8 +19,8 @@ const SETTLING: Duration = Duration::from_secs(1);
 /// Returns false if the limit stays, as one does that was set below the source's.
 pub(super) fn raise(running: &RunningLink, pair: &PartitionPair, record: &BorrowedMessage<'_>) -> Result<bool, Error> {
     let (source, target) = (&pair.source.topic, &pair.target.topic);
-    let original = Admin::new(&running.sides.source.properties)?.describe(&[source])?.remove(source);
-    let admin = Admin::new(&running.sides.target.properties)?;
+    let original = running.sides.source.admin()?.describe(&[source])?.remove(source);
+    let admin = running.sides.target.admin()?;
     let (Some(original), Some(mut copy)) = (original, admin.describe(&[target])?.remove(target)) else {
         return Ok(false);
     };

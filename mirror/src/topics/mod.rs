@@ -84,7 +84,10 @@ fn prepare(running: &RunningLink, is_first: bool) -> Result<(TopicPlan, BTreeSet
 
 fn publish(running: &RunningLink, plan: &TopicPlan) {
     let pairs = || plan.pairs().filter(|pair| !pair.is_finishing());
-    let largest_batch = pairs().filter_map(|pair| pair.copy.as_ref()?.number("max.message.bytes")).min();
+    let largest_batch = pairs()
+        .flat_map(|pair| ["max.message.bytes", "segment.bytes"].map(|name| pair.copy.as_ref()?.number(name)))
+        .flatten()
+        .min();
     let copies = Copies {
         source_id: plan.source.id.clone(),
         echoes_of: running.link().merge.then(|| plan.target.id.clone()),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use replay_common::Error;
-use replay_kafka::{Admin, Partition};
+use replay_kafka::Partition;
 
 use super::decision::{self, TopicPair, Verdict, View};
 use super::settings::{self, SettingDifference};
@@ -65,7 +65,7 @@ fn view(side: &Side, wanted: impl Fn(&str) -> bool) -> Result<View, Error> {
     let names: Vec<&str> = topics.keys().map(String::as_str).filter(|name| wanted(name)).collect();
     let (mut details, mut settings) = Default::default();
     if !names.is_empty() {
-        (details, settings) = (side.cluster.details(&names)?, Admin::new(&side.properties)?.describe(&names)?);
+        (details, settings) = (side.cluster.details(&names)?, side.admin()?.describe(&names)?);
     }
     Ok(View { id: side.id()?.to_owned(), topics, claims, details, settings, ..View::default() })
 }

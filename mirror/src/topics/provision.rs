@@ -38,7 +38,7 @@ pub(super) fn provision(sides: &Sides, plan: &TopicPlan, merge: bool) -> Result<
     if pairs.is_empty() {
         return Ok(provisioned);
     }
-    let (admin, now) = (Admin::new(&sides.target.properties)?, chrono::Utc::now().timestamp_millis());
+    let (admin, now) = (sides.target.admin()?, chrono::Utc::now().timestamp_millis());
     let mut writes = Vec::new();
     for pair in &pairs {
         let mut claim = claim_for(pair, &plan.target, merge, now);
