@@ -8,7 +8,7 @@ mirror:
       target: new
       topics: ["orders.*"]
       topic_name_transform: {type: none}
-    - source: new               # the way back; it copies nothing until old:new is finished
+    - source: new               # the way back; it leaves the copies alone until old:new is finished
       target: old
       topics: ["orders.*"]
       topic_name_transform: {type: none}

@@ -157,11 +157,21 @@ impl Inspector {
                 let what = format!("topic {}: its settings and its copy's cannot be compared", it.source);
                 Problem::new(what, "Grant DescribeConfigs on both.")
             });
-        unmatched.chain(gone).chain(unknown).collect()
+        let shared = plan.pairs().filter(|it| it.is_merged && !link.merge).map(|it| {
+            let what = format!("topic {}: no group is translated, as another link merges into its copy", it.source);
+            Problem::new(what, "Set the groups' offsets there by hand.")
+        });
+        unmatched.chain(gone).chain(unknown).chain(shared).collect()
     }
 
     pub fn groups(&self, inspection: &Inspection) -> Result<Groups, Error> {
-        self.groups_among(&inspection.partition_pairs(), &[], &Groups::default())
+        let mut groups = self.groups_among(&inspection.partition_pairs(), &[], &Groups::default())?;
+        // A group that also reads a topic which is not copied must not move.
+        let blocked = inspection.plan.blocked_partitions();
+        for (name, status) in groups.mirrored.iter_mut().filter(|_| !blocked.is_empty()) {
+            status.fall_behind(self.sides.source.as_group(name)?.commits(&blocked)?.found.len());
+        }
+        Ok(groups)
     }
 
     /// See [`groups::survey`].

@@ -37,8 +37,9 @@ pub struct RunningLink {
     pub(super) gauges: Gauges,
     link: Mutex<Link>,
     reloads: AtomicU64,
-    /// How many listings of the topics have ended.
+    /// How many listings of the topics have ended. Until it is `listings_wanted`, they follow without a pause.
     pub(super) listings: AtomicU64,
+    pub(super) listings_wanted: AtomicU64,
     turned: Mutex<Instant>,
     stop: CancellationToken,
 }
@@ -63,6 +64,7 @@ impl RunningLink {
             gauges: Gauges::new(link.to_string()),
             link: Mutex::new(link),
             listings: AtomicU64::new(0),
+            listings_wanted: AtomicU64::new(0),
             reloads: AtomicU64::new(0),
             turned: Mutex::new(Instant::now()),
             stop,

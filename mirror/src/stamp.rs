@@ -13,6 +13,13 @@ pub(super) fn added_to(record: &BorrowedMessage<'_>, cluster: &str) -> OwnedHead
     headers.insert(Header { key: NAME, value: Some(&format!("{cluster}:{}", record.offset())) })
 }
 
+/// A little more than the copy of a record takes in a batch, before compression.
+pub(super) fn size_with_stamp(record: &BorrowedMessage<'_>) -> usize {
+    const STAMP_AND_FRAMING: usize = 80;
+    let in_headers: usize = headers(record).map(|(name, value)| name.len() + value.map_or(0, <[u8]>::len) + 10).sum();
+    record.key_len() + record.payload_len() + in_headers + STAMP_AND_FRAMING
+}
+
 /// The offset that the record had on `cluster`, if it came straight from there.
 pub(super) fn offset_on(record: &BorrowedMessage<'_>, cluster: &str) -> Option<i64> {
     offset_in(values(record).last()?, cluster)

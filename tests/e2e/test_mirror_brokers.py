@@ -196,6 +196,7 @@ def test_a_link_needs_only_the_manuals_rights_and_takes_the_access_rules_along(a
         a.create(name)
         a.write(name, numbered("r", 20))
     a.commit(group, topic, {0: 5})
+    a.commit(group, secret, {0: 5})
     grant(
         a,
         rule("TOPIC", f"old-{m}.t*", "Read", "app"),
@@ -220,6 +221,8 @@ def test_a_link_needs_only_the_manuals_rights_and_takes_the_access_rules_along(a
 
     link.start().wait_for_output(f"topic {secret} is not copied: this user may not read it")
     link.worker.wait_until(lambda: b.holds_copy(copy, a, topic), "the other topic")
+    link.soon(lambda: link.gauge("group_state", state="current"), "the group, in the other topic")
+    assert not link.status()["groups"][group]["may_move"]
     revoke(a, denied)
     link.soon(lambda: not link.status()["problems"], "the right")
     link.run("wait")
@@ -239,6 +242,14 @@ def test_a_link_needs_only_the_manuals_rights_and_takes_the_access_rules_along(a
         revoke(site, lost)
         link.soon(lambda: not link.gauge("problems", kind="topic"), "the right")
         link.soon(lambda: b.holds_copy(hidden_copy, a, secret), "the rest")
+
+    # With the rights that the first release asked for, there are no receipts, and offsets still go along.
+    grant(b, no_receipts := rule("GROUP", "replay-mirror.offsets.*", "All", permission="DENY"))
+    assert "replay-mirror.offsets." in link.run("wait", expect=1).stderr
+    a.commit(group, topic, {0: 9})
+    link.soon(lambda: b.values(copy, renamed) == a.values(topic, group), "the group")
+    revoke(b, no_receipts)
+    link.soon(lambda: not link.status()["problems"], "the right")
 
     link.run("wait")
     link.compare()

@@ -10,6 +10,8 @@ from harness.waiting import wait_until
 PARTITIONS = 4
 GROUP = "replay-mirror.a.b"
 QUICK = {"session.timeout.ms": 4000, "transaction.timeout.ms": 10_000}
+# Else a few records wait in the worker until just before their commit.
+SENDS_EARLY = {"replayer": {"memory_limit": "1 MiB"}}
 COMPACTED = {"cleanup.policy": "compact", "segment.ms": "1", "min.cleanable.dirty.ratio": "0"}
 
 
@@ -27,7 +29,7 @@ def test_each_record_arrives_once_through_crashes_of_workers_and_brokers(private
     a.write("t-odd", [*odd, Record(os.urandom(50_000_000)), Record(b"early", timestamp=now - 86_400_000)])
     a.create("t-main", PARTITIONS)
 
-    config = mirror({"a": a, "b": b}, link("a", "b", "t-", exclude="t-compacted"), **QUICK)
+    config = mirror({"a": a, "b": b}, link("a", "b", "t-", exclude="t-compacted"), **QUICK) | SENDS_EARLY
     rounds = iter(range(10_000))
 
     def feed():
@@ -44,7 +46,7 @@ def test_each_record_arrives_once_through_crashes_of_workers_and_brokers(private
         def attempt():
             caught_up()
             before = b.ends("t-main.a")
-            a.write("t-main", numbered(f"round-{next(rounds)}", 400, PARTITIONS))
+            a.write("t-main", numbered(f"round-{next(rounds)}", 800, PARTITIONS))
             wait_until(lambda: b.ends("t-main.a") != before, "the first records", interval=0.005)
             worker.signal(signal.SIGSTOP)
             time.sleep(0.3)  # for a commit that was on its way
@@ -62,8 +64,9 @@ def test_each_record_arrives_once_through_crashes_of_workers_and_brokers(private
     killed.kill()
 
     # This one's transaction outlasts its membership, so it wakes up able to write.
-    patient = mirror(
-        {"a": a, "b": b}, *config["mirror"]["links"], **QUICK | {"transaction.timeout.ms": 45_000}
+    patient = (
+        mirror({"a": a, "b": b}, *config["mirror"]["links"], **QUICK | {"transaction.timeout.ms": 45_000})
+        | SENDS_EARLY
     )
     frozen = replay.start(patient, "mirror")
     wait_until(lambda: b.holds_copy("t-main.a", a, "t-main"), "the dead worker's transaction to time out")

@@ -2,8 +2,7 @@
 
 from contextlib import suppress
 
-from confluent_kafka import ElectionType, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient
+from confluent_kafka import KafkaException
 
 from harness import HOST
 from harness.clusters import BROKERS, QUICK_FAILOVER
@@ -16,11 +15,11 @@ PREFIXED = {"type": "rename", "rename": {"add_prefix": "copy-"}}
 
 
 def test_each_partition_that_fails_is_named_and_the_rest_goes_on(private_servers, own, replay, monkeypatch):
-    monkeypatch.setenv("BROKER_SETTINGS", QUICK_FAILOVER)
+    monkeypatch.setenv("BROKER_SETTINGS", f"{QUICK_FAILOVER} unclean.leader.election.interval.ms=1000")
     site = own(Site(private_servers, BROKERS, ""))
     wait_until(lambda: len(site.admin.list_topics().brokers) == 3, "every broker")
-    alone = {"min.insync.replicas": "1"}
-    site.create("t-cut", settings=alone, on=[3, 2])
+    unclean = {"min.insync.replicas": "1", "unclean.leader.election.enable": "true"}
+    site.create("t-cut", settings=unclean, on=[3, 2])
     site.create("t-offline", on=[3])
     for topic in ("t-healthy", "t-thin", "only-thin"):
         site.create(topic, on=[1])
@@ -48,13 +47,8 @@ def test_each_partition_that_fails_is_named_and_the_rest_goes_on(private_servers
     private_servers.up("kafka_b")
 
     def is_cut_back():
-        """With a new client, as one may keep asking the dead broker."""
-        admin = AdminClient({"bootstrap.servers": private_servers.address("kafka_a"), "log_level": 0})
         with suppress(KafkaException):
-            admin.elect_leaders(
-                ElectionType.UNCLEAN, [TopicPartition("t-cut", 0)], request_timeout=3
-            ).result()
-            return admin.list_topics(timeout=3).topics["t-cut"].partitions[0].leader == 2
+            return site.admin.list_topics(timeout=3).topics["t-cut"].partitions[0].leader == 2
 
     wait_until(is_cut_back, "the unclean election", interval=0.5)
     site.write("t-cut", numbered("new", 300))

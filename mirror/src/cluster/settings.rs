@@ -59,13 +59,14 @@ pub(crate) fn transactional(given: &Properties, id: &str, largest_batch: u64) ->
     // librdkafka derives these from the transaction's timeout, and refuses longer ones.
     properties.remove("message.timeout.ms");
     properties.remove("socket.timeout.ms");
-    // The brokers decide what is too large, and `TransactionalProducer` bounds its own queue.
+    // The brokers decide what is too large, and the session bounds the queue.
     properties.set("message.max.bytes", 1_000_000_000);
     properties.set("queue.buffering.max.kbytes", 2_000_000);
     properties.set("queue.buffering.max.messages", i32::MAX);
     properties.set("delivery.report.only.error", true);
-    // librdkafka has one batch of a partition in flight, and spins while the next is ready. So batches are as large as
-    // they may be, less what compression can add, and none is sent for its age: each commit flushes them.
+    // A partition has one batch in flight, so batches are as large as they may be, less what compression can add. None
+    // is sent for its age: the session flushes them.
+    properties.set_default("batch.num.messages", 100_000);
     let batch = properties.number("batch.size").unwrap_or(1_000_000);
     properties.set("batch.size", batch.min(largest_batch / 10 * 9).max(1));
     for (name, alias, value) in

@@ -48,7 +48,7 @@ pub fn compare(inspector: &Inspector, mut each: impl FnMut(Comparison)) -> Resul
     let (inspection, Sides { source, target }) = (inspector.inspect(false)?, &inspector.sides);
     let [source, copy] = [source, target].map(|side| Scanner::for_whole_logs(&side.properties, &side.group));
     let comparer = Comparer { inspector, inspection: &inspection, source, copy };
-    let mut problems = inspection.blocked_topics();
+    let mut problems = inspection.lasting_problems();
     for topic in inspection.plan.pairs().chain(inspection.plan.finished()) {
         let ready = topic.ready_partition_pairs().count();
         if ready < topic.source_partitions {

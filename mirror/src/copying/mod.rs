@@ -6,8 +6,10 @@
 //!    The brokers refuse the offsets of a worker that has lost them since, and so it cannot commit.
 //! 2. A [`Session`] starts from the stored commits alone, and reading those waits for any transaction that could change them.
 //! 3. Any error ends the session. The next one's producer has the same transactional id, which makes the brokers finish
-//!    or abort whatever was open. So a commit whose answer was lost needs no guess.
+//!    or abort whatever was open. So a commit whose answer was lost needs no guess. If they cannot, as one of its
+//!    partitions takes no marker, a new id goes on without it, as another worker would.
 
+mod backlog;
 mod cursors;
 mod member;
 mod producer;
@@ -16,6 +18,7 @@ mod resume;
 mod session;
 mod size_limit;
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -34,7 +37,7 @@ use crate::running_link::{LISTING_INTERVAL, RunningLink};
 const IDLE_TURN: Duration = Duration::from_millis(20);
 
 pub(super) fn run(running: &RunningLink) -> Result<(), Error> {
-    let transactional_id = format!("{}.{:016x}", running.sides.target.group, fastrand::u64(..));
+    let transactional_id = Cell::new(fastrand::u64(..));
     while !running.is_stopped() {
         let copies = running.copies.lock().clone();
         match copies.filter(|copies| !copies.partition_pairs.is_empty()) {
@@ -57,8 +60,8 @@ pub(super) fn run(running: &RunningLink) -> Result<(), Error> {
 struct Copier<'a> {
     running: &'a RunningLink,
     copies: &'a Arc<Copies>,
-    /// The transactional id.
-    id: &'a str,
+    /// What ends the transactional id.
+    id: &'a Cell<u64>,
     rejections: Rejections,
     /// The stops that are in the log already.
     reported: BTreeMap<Partition, Stop>,
@@ -124,6 +127,7 @@ impl Copier<'_> {
     fn is_outdated_soon(&self) -> bool {
         let listings = || self.running.listings.load(Ordering::Relaxed);
         let before = listings();
+        self.running.listings_wanted.store(before + 2, Ordering::Relaxed);
         self.running.sleep(3 * LISTING_INTERVAL, || !self.is_current() || listings() >= before + 2);
         !self.is_current()
     }

@@ -22,8 +22,6 @@ use crate::{outage, stamp};
 const ABORT_TIMEOUT: Duration = Duration::from_secs(3);
 const CONNECTING: Duration = Duration::from_secs(1);
 const FLUSH_LOOK: Duration = Duration::from_millis(100);
-/// About what librdkafka keeps with each queued record.
-const RECORD_OVERHEAD: usize = 512;
 
 pub(super) struct TransactionalProducer<'a> {
     producer: Client<ThreadedProducer<Callbacks>>,
@@ -31,9 +29,7 @@ pub(super) struct TransactionalProducer<'a> {
     /// `transaction.timeout.ms`.
     timeout: Duration,
     is_open: bool,
-    /// Sent since the queue was last empty.
-    queued_bytes: usize,
-    queue_limit: usize,
+    pub batch_size: usize,
 }
 
 struct Callbacks {
@@ -43,11 +39,12 @@ struct Callbacks {
 
 impl<'a> TransactionalProducer<'a> {
     /// Returns once any earlier transaction of this id is committed or aborted, and its producer is fenced.
-    pub(super) fn open(target: &'a Side, id: &str, largest_batch: u64, queue_limit: usize) -> Result<Self, Error> {
+    pub(super) fn open(target: &'a Side, id: &str, largest_batch: u64) -> Result<Self, Error> {
         let properties = settings::transactional(&target.given, id, largest_batch);
         let timeout = Duration::from_millis(properties.number("transaction.timeout.ms").unwrap_or_default());
+        let batch_size = properties.number("batch.size").unwrap_or_default() as usize;
         let producer = Client::new(&properties, Callbacks { observer: Observer::quiet(), rejected: Mutex::default() })?;
-        let producer = Self { producer, target, timeout, is_open: false, queued_bytes: 0, queue_limit };
+        let producer = Self { producer, target, timeout, is_open: false, batch_size };
         // Without a connection, librdkafka would look for the coordinator only at its next tick.
         producer.producer.client().fetch_metadata(None, CONNECTING).ok();
         producer.explained(producer.producer.init_transactions(timeout))?;
@@ -73,12 +70,7 @@ impl<'a> TransactionalProducer<'a> {
             delivery_opaque: record.offset() as usize,
         };
         self.explained(self.producer.send(copy).map_err(|(error, _)| error))?;
-        let size = record.key_len() + record.payload_len();
-        self.queued_bytes += size + RECORD_OVERHEAD;
-        if self.queued_bytes >= self.queue_limit {
-            self.flush()?;
-        }
-        Ok(size)
+        Ok(record.key_len() + record.payload_len())
     }
 
     /// Waits until every record is answered.
@@ -93,7 +85,6 @@ impl<'a> TransactionalProducer<'a> {
                 return self.explained(Err(KafkaError::Flush(RDKafkaErrorCode::OperationTimedOut)));
             }
         }
-        self.queued_bytes = 0;
         Ok(())
     }
 

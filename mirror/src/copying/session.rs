@@ -1,28 +1,30 @@
 //! A session of copying: one consumer and one producer, which last until the assignment changes or anything fails.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
+use rdkafka::{Message, Offset};
 use replay_common::{Error, ErrorKind};
 use replay_kafka::errors::ErrorClass;
 use replay_kafka::{
     Client, Observer, Partition, client_error, first_few, native_list, offsets_of, standalone_consumer,
 };
 
+use super::backlog::Backlog;
 use super::cursors::{Counts, Cursor, Cursors};
 use super::member::Assignment;
 use super::producer::TransactionalProducer;
 use super::rejections::{Rejected, Rejections};
 use super::resume;
 use crate::copies::{Copies, PartitionPair};
-use crate::outage;
 use crate::progress::{self, Cause, Progress, Stop};
 use crate::running_link::RunningLink;
+use crate::{outage, stamp};
 
 const TRANSACTION_LENGTH: Duration = Duration::from_millis(500);
 /// How often an idle session checks that the group's commits have not changed under it.
@@ -46,11 +48,13 @@ impl<'a> Session<'a> {
         running: &'a RunningLink,
         copies: &'a Copies,
         assignment: Arc<Assignment>,
-        id: &str,
+        id: &Cell<u64>,
         rejections: &Rejections,
     ) -> Result<Self, Error> {
         let (source, target, pairs) = (&running.sides.source, &running.sides.target, &assignment.partition_pairs);
-        let producer = TransactionalProducer::open(target, id, copies.largest_batch, running.memory_limit / 2)?;
+        let name = format!("{}.{:016x}", target.group, id.get());
+        let producer = TransactionalProducer::open(target, &name, copies.largest_batch)
+            .inspect_err(|_| id.set(fastrand::u64(..)))?;
         let commits = progress::stored(target, pairs)?;
         let cursor = |(pair, mut progress): (&PartitionPair, Progress)| {
             let mut is_moving = progress.note.stop.as_ref().is_none_or(|stop| stop.cause.is_tried_again());
@@ -87,20 +91,7 @@ impl<'a> Session<'a> {
 
     /// Copies for a moment and commits. No transaction is open after a success.
     pub(super) fn turn(&mut self, rejections: &mut Rejections) -> Result<(), Error> {
-        let end = Instant::now() + TRANSACTION_LENGTH;
-        let mut broken = None;
-        while let Some(left) = end.checked_duration_since(Instant::now()) {
-            match self.reader.poll(left) {
-                Some(Ok(record)) => self.cursors.take(&record, &self.reader, rejections)?,
-                Some(Err(error)) if breaks_the_order(&error) => {
-                    broken = Some(error);
-                    break;
-                }
-                // librdkafka connects again by itself, and the listing of topics reports the outage.
-                Some(Err(_)) => {}
-                None => break,
-            }
-        }
+        let broken = self.copy_until(Instant::now() + TRANSACTION_LENGTH, rejections)?;
         self.commit()?;
         if broken.as_ref().is_some_and(|error| ErrorClass::of_error(error).is_unreadable()) {
             rejections.unreadable.extend(self.find_unreadable()?);
@@ -108,6 +99,30 @@ impl<'a> Session<'a> {
         let observer = self.reader.context();
         let outcome = broken.map_or_else(|| observer.check(), |error| Err(observer.explain(&error)));
         outcome.map_err(|error| self.running.sides.source.located(error))
+    }
+
+    /// Sends all that it reads. It ends early at an error that [`breaks_the_order`], which it returns.
+    fn copy_until(&mut self, end: Instant, rejections: &mut Rejections) -> Result<Option<KafkaError>, Error> {
+        let Self { reader, cursors, running, .. } = self;
+        let (mut backlog, mut broken, mut is_over) = (Backlog::new(), None, false);
+        while !is_over || backlog.bytes() > 0 {
+            while !is_over && backlog.bytes() < running.memory_limit / 3 {
+                match reader.poll(Duration::ZERO).or_else(|| reader.poll(end.checked_duration_since(Instant::now())?)) {
+                    Some(Ok(record)) => {
+                        let size = stamp::size_with_stamp(&record);
+                        backlog.push((record.topic_ptr(), record.partition()), record, size);
+                    }
+                    Some(Err(error)) if breaks_the_order(&error) => (broken, is_over) = (Some(error), true),
+                    // librdkafka connects again by itself, and the listing of topics reports the outage.
+                    Some(Err(_)) => {}
+                    None => is_over = true,
+                }
+            }
+            backlog.round(cursors.producer.batch_size, |record| cursors.take(&record, reader, rejections))?;
+            cursors.producer.flush()?;
+            is_over |= Instant::now() >= end;
+        }
+        Ok(broken)
     }
 
     /// Of the partitions that are not moving, by the source's partition.

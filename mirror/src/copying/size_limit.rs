@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use rdkafka::message::BorrowedMessage;
 use replay_common::Error;
-use replay_kafka::headers;
 
 use crate::copies::PartitionPair;
 use crate::running_link::RunningLink;
+use crate::stamp;
 
 const LIMIT: &str = "max.message.bytes";
-/// For the stamp, and the framing of a record and its batch.
+/// For the framing of a batch.
 const OVERHEAD: usize = 1024;
 /// Brokers learn of a change a moment after their controller has answered.
 const SETTLING: Duration = Duration::from_secs(1);
@@ -24,8 +24,7 @@ pub(super) fn raise(running: &RunningLink, pair: &PartitionPair, record: &Borrow
     let (Some(original), Some(mut copy)) = (original, admin.describe(&[target])?.remove(target)) else {
         return Ok(false);
     };
-    let in_headers: usize = headers(record).map(|(name, value)| name.len() + value.map_or(0, <[u8]>::len) + 10).sum();
-    let size = record.key_len() + record.payload_len() + in_headers;
+    let size = stamp::size_with_stamp(record);
     // Compression makes random bytes slightly larger.
     let needed = (size + size / 100 + OVERHEAD).next_power_of_two().min(i32::MAX as usize) as i64;
     if !original.number(LIMIT).zip(copy.number(LIMIT)).is_some_and(|(its, ours)| (its..needed).contains(&ours)) {

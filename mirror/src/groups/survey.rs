@@ -49,6 +49,13 @@ impl GroupState {
 }
 
 impl GroupStatus {
+    pub(crate) fn fall_behind(&mut self, partitions: usize) {
+        if partitions > 0 {
+            (self.state, self.may_move) = (GroupState::Behind, false);
+            self.partitions_behind += partitions;
+        }
+    }
+
     /// A commit that the group has had since `earlier` counts as its commit now.
     pub(super) fn of(commits: &GroupCommits<'_>, has_members_on_source: bool, earlier: Option<&Offsets>) -> Self {
         let since = |it: &commits::Entry<'_>| {

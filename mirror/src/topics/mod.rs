@@ -15,7 +15,7 @@ pub(super) use plan::TopicPlan;
 pub(super) use provision::try_creating;
 use replay_common::Error;
 use replay_common::text::plural;
-use replay_kafka::Partition;
+use replay_kafka::{Partition, Unavailable};
 pub use settings::SettingDifference;
 pub(super) use settings::{at_the_end, has_policy};
 
@@ -33,14 +33,17 @@ const MOST_ROUNDS: usize = 20;
 
 pub(super) fn run(running: &RunningLink) -> Result<(), Error> {
     let (mut backoff, mut problems) = (running.backoff(), BTreeSet::new());
-    let mut differences = Vec::new();
+    let (mut differences, mut unavailable) = (Vec::new(), Unavailable::default());
     let mut listed: Option<(Instant, u64)> = None;
+    let is_wanted = || running.listings.load(Ordering::Relaxed) < running.listings_wanted.load(Ordering::Relaxed);
     while !running.is_stopped() {
         let reloads = running.reloads();
-        if listed.is_none_or(|(at, reloads_then)| at.elapsed() >= LISTING_INTERVAL || reloads != reloads_then) {
+        if is_wanted()
+            || listed.is_none_or(|(at, reloads_then)| at.elapsed() >= LISTING_INTERVAL || reloads != reloads_then)
+        {
             let prepared = running.unless_outage(&mut backoff, prepare(running, listed.is_none()))?;
             let Some((plan, found)) = prepared else {
-                measure(running);
+                measure(running, &mut unavailable);
                 continue;
             };
             running.report_new_problems("topic", &mut problems, found);
@@ -48,8 +51,8 @@ pub(super) fn run(running: &RunningLink) -> Result<(), Error> {
             publish(running, &plan);
             listed = Some((Instant::now(), reloads));
         }
-        measure(running);
-        running.sleep(LAG_INTERVAL, || running.reloads() != reloads);
+        measure(running, &mut unavailable);
+        running.sleep(LAG_INTERVAL, || is_wanted() || running.reloads() != reloads);
     }
     Ok(())
 }
@@ -119,8 +122,8 @@ fn report_differences(running: &RunningLink, known: &mut Vec<SettingDifference>,
     *known = found;
 }
 
-/// Brings the lag and the stops of this worker's partitions into the metrics.
-fn measure(running: &RunningLink) {
+/// Brings the lag and the stops of this worker's partitions into the metrics. `unavailable` are those of the last look.
+fn measure(running: &RunningLink, unavailable: &mut Unavailable) {
     let positions = running.positions.lock().clone();
     let partitions: Vec<Partition> = positions.keys().cloned().collect();
     // The next listing tells whether this was an outage or a deleted topic.
@@ -128,6 +131,11 @@ fn measure(running: &RunningLink) {
     let lags =
         positions.iter().filter_map(|(partition, it)| u64::try_from(ends.found.get(partition)? - it.copied()).ok());
     running.tally.set_lag(&running.name, (!positions.is_empty()).then(|| lags.sum()));
+
+    if ends.unavailable.0.keys().any(|partition| !unavailable.contains(partition)) {
+        tracing::warn!("link {}: the source cannot deliver {}", running.name, ends.unavailable);
+    }
+    unavailable.clone_from(&ends.unavailable);
 
     let stopped = |(partition, progress): (&Partition, &Progress)| {
         let unavailable = ends.unavailable.contains(partition).then_some(Cause::Unavailable);

@@ -51,6 +51,12 @@ impl TopicPlan {
         self.verdicts.values().filter_map(|it| if let Verdict::Finished(pair) = it { Some(&**pair) } else { None })
     }
 
+    /// Of the source's topics that are selected and cannot be copied.
+    pub(crate) fn blocked_partitions(&self) -> Vec<Partition> {
+        let blocked = self.verdicts.iter().filter(|(_, it)| matches!(it, Verdict::Blocked(_)));
+        blocked.flat_map(|(topic, _)| partitions(&self.source, topic)).collect()
+    }
+
     pub(crate) fn differences(&self) -> Vec<SettingDifference> {
         let of = |it: &TopicPair| Some(settings::differences(&it.source, it.original.as_ref()?, it.copy.as_ref()?));
         self.pairs().filter_map(of).flatten().collect()
@@ -70,14 +76,17 @@ fn view(side: &Side, wanted: impl Fn(&str) -> bool) -> Result<View, Error> {
     Ok(View { id: side.id()?.to_owned(), topics, claims, details, settings, ..View::default() })
 }
 
+fn partitions(view: &View, topic: &str) -> Vec<Partition> {
+    let count = view.topics.get(topic).copied().unwrap_or(0) as i32;
+    (0..count).map(|index| Partition { topic: topic.to_owned(), index }).collect()
+}
+
 fn look_for_records(side: &Side, view: &mut View, topics: Vec<String>) -> Result<(), Error> {
     if topics.is_empty() {
         return Ok(());
     }
     for topic in topics {
-        let count = view.topics.get(&topic).copied().unwrap_or(0) as i32;
-        let partitions: Vec<Partition> = (0..count).map(|index| Partition { topic: topic.clone(), index }).collect();
-        let extents = side.available_extents(&partitions)?;
+        let extents = side.available_extents(&partitions(view, &topic))?;
         if !extents.unavailable.is_empty() {
             view.silent.insert(topic, extents.unavailable.to_string());
         } else if extents.found.values().any(|extent| !extent.is_empty()) {
