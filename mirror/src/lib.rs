@@ -9,6 +9,7 @@
 //! [`finish()`] build on that.
 
 mod access;
+mod allocator;
 mod claims;
 mod cluster;
 mod compare;

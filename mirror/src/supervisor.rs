@@ -9,7 +9,7 @@ use replay_common::{Error, Tally};
 use tokio_util::sync::CancellationToken;
 
 use crate::running_link::RunningLink;
-use crate::{copying, gauges, groups, topics};
+use crate::{allocator, copying, gauges, groups, topics};
 
 const HEALTH_INTERVAL: Duration = Duration::from_millis(200);
 /// How long a stop waits for the last transactions. One that is cut off is aborted by the brokers.
@@ -18,6 +18,7 @@ const LAST_COMMIT: Duration = Duration::from_secs(8);
 /// `tally` and `stop` are those that the links were made with.
 pub async fn run(links: &[Arc<RunningLink>], tally: &Tally, stop: &CancellationToken) -> anyhow::Result<()> {
     gauges::describe();
+    allocator::keep_free_memory(links.iter().map(|running| 2 * running.memory_limit).max().unwrap_or(0));
     tokio::select! {
         ending = supervise(links, stop) => ending,
         () = report_health(links, tally) => Ok(()),
