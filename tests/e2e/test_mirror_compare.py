@@ -77,12 +77,16 @@ def test_compaction_retention_lag_and_merged_topics_are_allowed_for(a, b, m, rep
         "merged": 3,
     }
 
-    for site, topic in [(a, compacted), (b, compacted_copy)]:
+    def compact(site, topic):
         for name, value in COMPACTED.items():
             site.configure(topic, name, value)
         a.write(topic, [Record(b"starts a segment", b"last", timestamp=now + 600_000)])
+
+    compact(b, compacted_copy)
     link.run("wait")
+    # Else the copy would follow these settings.
     link.worker.stop()
+    compact(a, compacted)
     a.write(lagging, numbered("late", 4))
     a.trim(trimmed, 16)
     b.trim(expired, b.read(expired)[8].offset)
@@ -101,6 +105,6 @@ def test_compaction_retention_lag_and_merged_topics_are_allowed_for(a, b, m, rep
         lagging: {"equal": 20, "lag": 4},
         trimmed: {"equal": 10, "expired_on_source": 10},
         expired: {"equal": 12, "expired_on_copy": 8},
-        compacted: {"equal": keys + 1, "compacted": keys},
+        compacted: {"equal": keys, "compacted": keys, "lag": 1},
         compacted_copy: {"equal": keys + 1, "compacted": keys},
     }

@@ -30,7 +30,9 @@ class Link:
         keys = {"topic_name_transform": {"type": "none"}} | keys
         self.replay = replay
         self.group = f"replay-mirror.{names[0]}.{names[1]}"
-        self.config = mirror({names[0]: source, names[1]: target}, link(*names, source.mark, **keys))
+        self.config = mirror(
+            {names[0]: source, names[1]: target}, link(names[0], names[1], source.mark, **keys)
+        )
         self.source_keys: Config = self.config["mirror"]["clusters"][names[0]]
         self.target_keys: Config = self.config["mirror"]["clusters"][names[1]]
         self.keys: Config = self.config["mirror"]["links"][0]

@@ -216,7 +216,8 @@ class Site:
     def commit(self, group: str, topic: str, offsets: Mapping[int, int], metadata: str = "") -> None:
         def is_done() -> bool:
             with suppress(KafkaException):
-                commits = [TopicPartition(topic, *at, *filter(None, [metadata])) for at in offsets.items()]
+                more: dict[str, Any] = {"metadata": metadata} if metadata else {}
+                commits = [TopicPartition(topic, *at, **more) for at in offsets.items()]
                 self._as_group(group).commit(offsets=commits, asynchronous=False)
             return offsets.items() <= self.committed(group, topic).items()
 
