@@ -29,12 +29,12 @@ pub struct Finished {
 
 /// The source must not grow for `quiet`. With `dry_run` it writes nothing. It may be run again after any failure. Blocks.
 pub fn finish(inspector: &Inspector, quiet: Duration, dry_run: bool) -> Result<Finished, Error> {
-    let (began, mut inspection) = (Instant::now(), inspector.inspect(false)?);
+    let mut inspection = inspector.inspect(false)?;
     let names = |pair: &TopicPair| (pair.source.clone(), pair.target.clone());
     let topics: Vec<_> = inspection.plan.pairs().chain(inspection.plan.finished()).map(names).collect();
     if inspection.plan.pairs().next().is_some() {
         let ended = check_is_done(inspector, &inspection, None).and_then(|ends| {
-            std::thread::sleep(quiet.saturating_sub(began.elapsed()));
+            std::thread::sleep(quiet);
             check_is_done(inspector, &inspector.inspect(false)?, Some(&ends))?;
             if dry_run { Ok(()) } else { withdraw_claims(inspector, &inspection, &ends) }
         });
@@ -131,7 +131,9 @@ fn store(inspector: &Inspector, claims: Vec<Claim>) -> Result<(), Error> {
 fn open_to_producers(inspector: &Inspector, inspection: &Inspection, dry_run: bool) -> Result<usize, Error> {
     let ended = || inspection.plan.finished().chain(inspection.plan.pairs().filter(|_| dry_run));
     let admin = inspector.sides.target.admin()?;
-    for pair in ended().filter(|pair| !dry_run && !pair.is_merged) {
+    // Once the way back runs, the source has a copy's settings itself.
+    let is_returning = |pair: &TopicPair| inspection.plan.source.is_copy_from(&pair.source, &inspection.plan.target.id);
+    for pair in ended().filter(|pair| !dry_run && !pair.is_merged && !is_returning(pair)) {
         let Some((original, copy)) = pair.original.as_ref().zip(pair.copy.as_ref()) else { continue };
         let settings = at_the_end(original, copy);
         if settings != copy.settings

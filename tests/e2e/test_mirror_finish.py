@@ -89,6 +89,10 @@ def test_the_way_back_copies_only_what_is_new_and_puts_each_group_exactly(a, b, 
         for group in groups:
             assert target.values(copy, group) == source.values(topic, group), group
         link.compare()
+        other = back if link is there else there
+        assert other.status()["problems"] == []
+        if link is back:
+            assert other.status()["finished_topics"] == [old]
         link.worker.stop()
         replay.run(link.config, "mirror", *QUICKLY)
 

@@ -100,7 +100,7 @@ pub(super) fn walk<R: Record>(
                 (last_stamp, original, copied) = (Some(stamp), source()?, copy()?);
             }
             (Some(record), None, _) if record.offset() >= allowed.copied => {
-                if !unexplained.offsets.keys().next().is_some_and(|_| allowed.source_is_compacted) {
+                if unexplained.offsets.is_empty() || !allowed.source_is_compacted {
                     break;
                 }
                 unexplained.superseded(record, &[false]);

@@ -32,6 +32,10 @@ impl View {
         self.details.get(topic)?.id.clone()
     }
 
+    pub(crate) fn is_copy_from(&self, topic: &str, source_id: &str) -> bool {
+        self.claims.on(topic).iter().any(|claim| claim.source_id() == source_id)
+    }
+
     /// The cut-over that ended a link from that cluster into `topic`, unless the topic was deleted since.
     fn cut_over(&self, topic: &str, source_id: &str) -> Option<(&Claim, &CutOver)> {
         let is_same =
@@ -161,8 +165,9 @@ pub(super) fn decide(link: &Link, name: &str, source: &View, target: &View, may_
         source.cut_over(name, &target.id).filter(|(it, _)| it.source_topic == copy && exists && own.is_none());
     let ended = target.cut_over(&copy, &source.id).filter(|(it, _)| it.source_topic == name);
     if let Some((claim, cut_over)) = ended.filter(|(ours, _)| arrival.is_none_or(|(its, _)| its.turn <= ours.turn)) {
-        return match source.gained(name, &cut_over.source_ends) {
-            _ if upstream.iter().any(|it| it.source_id() == target.id) => came_from_the_target(),
+        // What the way back writes there is no stray.
+        return match if source.is_copy_from(name, &target.id) { 0 } else { source.gained(name, &cut_over.source_ends) }
+        {
             0 => Verdict::Finished(pair(Some(claim), None)),
             gained => blocked(
                 format!("its link is finished, and it has gained {gained} offsets since"),
@@ -338,7 +343,7 @@ mod tests {
             (same, "", "t.old t.old<t<A t t<t<A", "t by A"),
             (same, "t!", "t! t<t<A$", "finished"),
             (same, "t!!", "t! t<t<A$", "its link is finished, and it has gained 1"),
-            (same, "t!! t<t<B1", "t! t<t<A$", "came from the target"),
+            (same, "t!! t<t<B1", "t! t<t<A$", "finished"),
             (same, "", "t<t<A$", "t by A"),
             (same, "t<t<B$", "t!", "t by A from 1 in turn 1"),
             (same, "t<t<B$", "t!!", "t on the target was written to after the cut-over"),
