@@ -52,6 +52,9 @@ pub(super) struct CutOver {
     pub ends: Vec<i64>,
     /// The copy's id. The offsets say nothing of a later topic of its name.
     pub topic_id: Option<String>,
+    /// The same for the source's.
+    #[serde(default)]
+    pub source_topic_id: Option<String>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -4,6 +4,7 @@
 //! group. Nothing can be copied after that, so the logs' ends hold, and go into the withdrawn claims. If the source has
 //! moved in between, the claims are put back.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use replay_common::{Error, ErrorKind};
@@ -12,7 +13,7 @@ use replay_kafka::{Offsets, Partition, first_few};
 use crate::access;
 use crate::claims::{Claim, CutOver};
 use crate::copies::PartitionPair;
-use crate::groups::Groups;
+use crate::groups::{Groups, end_of_copied};
 use crate::inspection::{Inspection, Inspector};
 use crate::topics::{TopicPair, at_the_end};
 use crate::wait::{check_can_end, what_is_left};
@@ -46,13 +47,15 @@ pub fn finish(inspector: &Inspector, quiet: Duration, dry_run: bool) -> Result<F
         }
         inspection = inspector.inspect(false)?;
     }
+    // First, so that a stray record in one topic does not keep producers from the others.
+    let rules_added = open_to_producers(inspector, &inspection, dry_run)?;
     if let Some(problem) = inspection.blocked_topics().into_iter().next() {
         return Err(problem.into());
     }
     if topics.is_empty() {
         return Err(Error::setup("the link copies no topic", "`mirror --dry-run` says why each is skipped."));
     }
-    Ok(Finished { topics, rules_added: open_to_producers(inspector, &inspection, dry_run)? })
+    Ok(Finished { topics, rules_added })
 }
 
 /// Returns the source's ends, which must be those of `before`.
@@ -96,10 +99,15 @@ fn withdraw_claims(inspector: &Inspector, inspection: &Inspection, source_ends: 
         let pairs: Vec<PartitionPair> = pair.partition_pairs().collect();
         let copies: Vec<Partition> = pairs.iter().map(|it| it.target.clone()).collect();
         let extents = inspector.with_retries(|| inspector.sides.target.settled_extents(&copies))?;
+        let end = |(pair, extent): (&PartitionPair, Range<i64>)| match pair.is_merged {
+            true => Ok(extent.end),
+            false => inspector.with_retries(|| end_of_copied(&inspector.sides, pair, extent.clone())),
+        };
         let cut_over = CutOver {
             source_ends: pairs.iter().filter_map(|it| source_ends.get(&it.source).copied()).collect(),
-            ends: extents.into_iter().map(|extent| extent.end).collect(),
+            ends: pairs.iter().zip(extents).map(end).collect::<Result<_, _>>()?,
             topic_id: inspection.plan.target.topic_id(&pair.target),
+            source_topic_id: inspection.plan.source.topic_id(&pair.source),
         };
         Ok(Claim { finishing: false, cut_over: Some(cut_over), ..claim })
     })

@@ -181,7 +181,13 @@ impl Inspector {
         only: &[String],
         earlier: &Groups,
     ) -> Result<Groups, Error> {
-        self.with_retries(|| groups::survey(&self.link, &self.sides, pairs, only, earlier))
+        let mut groups = self.with_retries(|| groups::survey(&self.link, &self.sides, pairs, only, earlier))?;
+        // No offset is translated into a merged topic.
+        let merged = Vec::from_iter(pairs.iter().filter(|it| it.is_merged).map(|it| it.source.clone()));
+        for (name, status) in groups.mirrored.iter_mut().filter(|_| !merged.is_empty()) {
+            status.may_move &= self.sides.source.as_group(name)?.commits(&merged)?.found.is_empty();
+        }
+        Ok(groups)
     }
 
     /// Empty unless the link has `acls`.

@@ -81,7 +81,11 @@ pub(crate) fn check_can_end(inspection: &Inspection, groups: &Groups, are_named:
             let remedy = "Stop its consumers. One that was killed counts until its session times out.";
             return Err(Error::setup(format!("the group {name} still has members on the source"), remedy));
         }
-        if are_named && group.state == GroupState::Ahead {
+        if are_named && group.state == GroupState::Current && !group.may_move {
+            let problem = format!("the group {name} also reads a merged topic, into which no offset is translated");
+            return Err(Error::setup(problem, "Set its offsets in that topic by hand, and wait without --group."));
+        }
+        if are_named && matches!(group.state, GroupState::Ahead | GroupState::Moved) {
             let problem =
                 format!("the group {} has offsets of its own on the target, past those of {name}", group.target_group);
             return Err(Error::setup(problem, "Unless it has moved already, delete that group on the target."));

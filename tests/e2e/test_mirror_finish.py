@@ -104,3 +104,46 @@ def test_the_way_back_copies_only_what_is_new_and_puts_each_group_exactly(a, b, 
     a.write(old, numbered("third", 10, 2))
     move(there, a, old, b, new, [None, 1, 25, 30, 33])
     assert "10 records copied" in there.worker.stdout
+
+
+def test_what_producers_wrote_before_finish_comes_back(a, b, m, replay):
+    topic = f"{m}.t"
+    a.create(topic, settings={"retention.ms": "-1"})
+    a.write(topic, numbered("first", 10))
+    there, back = Link(replay, a, b), Link(replay, b, a, "b:a")
+    there.start()
+    there.run("wait")
+    there.worker.stop()
+    b.write(topic, numbered("too early", 3))
+    replay.run(there.config, "mirror", *QUICKLY)
+    b.write(topic, numbered("in time", 2))
+    b.configure(topic, "retention.ms", "86400000")
+    back.start()
+    back.run("wait")
+    assert a.values(topic) == b.values(topic) and len(a.values(topic)) == 15
+    assert a.settings(topic)["retention.ms"] == "-1"
+    assert [it["setting"] for it in back.status()["differing_settings"]] == ["retention.ms"]
+
+
+def test_the_way_back_fills_an_original_that_was_made_anew(a, b, m, replay):
+    topic, group = f"{m}.t", f"{m}.g"
+    a.create(topic)
+    a.write(topic, numbered("first", 10))
+    there, back = Link(replay, a, b), Link(replay, b, a, "b:a")
+    there.start()
+    there.run("wait")
+    there.worker.stop()
+    replay.run(there.config, "mirror", *QUICKLY)
+    b.write(topic, numbered("second", 10))
+    b.commit(group, topic, {0: b.read(topic)[15].offset})
+    a.delete(topic)
+    a.create(topic)
+    back.start()
+    back.run("wait", "--group", group)
+    assert a.values(topic) == b.values(topic)
+    assert a.values(topic, group) == b.values(topic, group) != []
+
+    a.commit(group, topic, {0: a.read(topic)[18].offset})
+    assert (
+        "offsets of its own" in replay.run(back.config, "mirror", "wait", "--group", group, expect=1).stderr
+    )

@@ -23,8 +23,12 @@ impl AccessPlan {
     /// `groups` are the source's names and the target's.
     pub(crate) fn take(sides: &Sides, pairs: &[PartitionPair], groups: &[(String, String)]) -> Result<Self, Error> {
         let (source, target) = (acls(&sides.source)?, acls(&sides.target)?);
-        let topics: BTreeSet<_> =
-            pairs.iter().map(|it| (ResourceKind::Topic, &it.source.topic, &it.target.topic)).collect();
+        // A merged topic holds the records of others too.
+        let topics: BTreeSet<_> = pairs
+            .iter()
+            .filter(|it| !it.is_merged)
+            .map(|it| (ResourceKind::Topic, &it.source.topic, &it.target.topic))
+            .collect();
         // A rule that has just shut the link out of a topic would shut it out of the copy for good.
         let details = sides.source.cluster.details(&Vec::from_iter(topics.iter().map(|(_, name, _)| name.as_str())))?;
         let names = topics

@@ -10,7 +10,7 @@ use record::Fetched;
 use replay_common::Error;
 use replay_kafka::{Described, Scan, Scanner, TopicSettings};
 use serde::Serialize;
-use walk::{Allowances, Share};
+use walk::{Allowances, Ending, Share};
 pub use walk::{Counts, Difference};
 
 use crate::cluster::Sides;
@@ -115,8 +115,21 @@ impl Comparer<'_> {
                 walk::walk(source, copy, allowed, share, most_keys)
             })
         })?;
-        if let Some(outcome) = outcome {
-            return Ok(outcome);
+        match outcome {
+            Some((counts, Ending::Different(difference))) => return Ok((counts, Some(difference))),
+            Some((counts, Ending::Open(mut open))) => {
+                if open.needs_the_copy_again() {
+                    let end = sides.target.extents(from_ref(&pair.target))?.remove(0).end;
+                    self.copy.read(&pair.target, copy.start..end, |copies| {
+                        while let Some(record) = next(copies, source_id, None)? {
+                            open.see_again(&record, copy.end);
+                        }
+                        Ok(())
+                    })?;
+                }
+                return Ok((counts, open.first_difference()));
+            }
+            None => {}
         }
         let half = |remainder| self.walk(pair, log, copy, allowed, Share { remainder, modulus: share.modulus * 2 });
         let ((counts, first), (_, second)) = (half(share.remainder)?, half(share.remainder + share.modulus)?);

@@ -61,10 +61,18 @@ pub(super) struct Share {
 }
 
 /// A record that one log lacks was compacted away only if a later one has its key. These wait for that record.
-struct Unexplained {
+pub(super) struct Unexplained {
     /// By the hash of the key, and whether it is the copy that lacks the record.
     offsets: HashMap<(u128, bool), (i64, Option<i64>)>,
+    /// Those that the copy lacks, by the hash of the key. They may be gone only with the earlier records of that key.
+    tombstones: HashMap<u128, i64>,
+    lost_tombstone: Option<i64>,
     share: Share,
+}
+
+pub(super) enum Ending {
+    Different(Difference),
+    Open(Unexplained),
 }
 
 /// Returns `None` if more than `most_keys` keys of the share would have to be remembered.
@@ -74,13 +82,18 @@ pub(super) fn walk<R: Record>(
     allowed: &Allowances,
     share: Share,
     most_keys: usize,
-) -> Result<Option<(Counts, Option<Difference>)>, Error> {
-    let (mut counts, mut unexplained) = (Counts::default(), Unexplained { offsets: HashMap::new(), share });
+) -> Result<Option<(Counts, Ending)>, Error> {
+    let mut counts = Counts::default();
+    let mut unexplained =
+        Unexplained { offsets: HashMap::new(), tombstones: HashMap::new(), lost_tombstone: None, share };
     let (mut original, mut copied, mut last_stamp) = (source()?, copy()?, None);
     let found = |counts, kind, source_offset, copy_offset, detail: &str| {
-        Ok(Some((counts, Some(Difference { kind, source_offset, copy_offset, detail: detail.to_owned() }))))
+        Ok(Some((
+            counts,
+            Ending::Different(Difference { kind, source_offset, copy_offset, detail: detail.to_owned() }),
+        )))
     };
-    while unexplained.offsets.len() <= most_keys {
+    while unexplained.keys() <= most_keys {
         let (stamp, at) = (copied.as_ref().map(R::stamp), copied.as_ref().map(R::offset));
         match (&original, &copied, stamp.flatten()) {
             (_, Some(_), None) if allowed.is_merged => {
@@ -137,34 +150,59 @@ pub(super) fn walk<R: Record>(
             (_, None, _) => break,
         }
     }
-    match unexplained.offsets.values().min() {
-        _ if unexplained.offsets.len() > most_keys => Ok(None),
-        Some(&(offset, None)) => {
-            found(counts, "missing", Some(offset), None, "the copy lacks it, and any later record of its key")
-        }
-        Some(&(offset, at)) => {
-            found(counts, "foreign", Some(offset), at, "the source lacks it, and any later record of its key")
-        }
-        None => Ok(Some((counts, None))),
-    }
+    Ok((unexplained.keys() <= most_keys).then_some((counts, Ending::Open(unexplained))))
 }
 
 impl Unexplained {
+    fn keys(&self) -> usize {
+        self.offsets.len() + self.tombstones.len()
+    }
+
+    pub(super) fn needs_the_copy_again(&self) -> bool {
+        !self.tombstones.is_empty() || self.offsets.keys().any(|(_, copy_lacks)| *copy_lacks)
+    }
+
+    /// Takes each record of the copy, also those from `compared_to` on, which were written after the cut-over.
+    pub(super) fn see_again(&mut self, record: &impl Record, compared_to: i64) {
+        let Some(hash) = self.hash(record) else { return };
+        if record.offset() >= compared_to {
+            self.offsets.remove(&(hash, true));
+        } else if let Some(tombstone) = self.tombstones.get(&hash).filter(|_| !record.is_tombstone()) {
+            self.lost_tombstone = self.lost_tombstone.into_iter().chain([*tombstone]).min();
+        }
+    }
+
+    pub(super) fn first_difference(&self) -> Option<Difference> {
+        let lacking = self.offsets.values().map(|&(offset, at)| match at {
+            None => (offset, at, "missing", "the copy lacks it, and any later record of its key"),
+            Some(_) => (offset, at, "foreign", "the source lacks it, and any later record of its key"),
+        });
+        let tombstone =
+            self.lost_tombstone.map(|it| (it, None, "missing", "the copy lacks this tombstone, and still has its key"));
+        let (offset, copy_offset, kind, detail) = lacking.chain(tombstone).min()?;
+        Some(Difference { kind, source_offset: Some(offset), copy_offset, detail: detail.to_owned() })
+    }
+
     fn hash(&self, record: &impl Record) -> Option<u128> {
         let hash = u128::from_le_bytes(*Sha256::digest(record.key()?).first_chunk()?);
         (hash % self.share.modulus == self.share.remainder).then_some(hash)
     }
 
     fn superseded(&mut self, by: &impl Record, lacked_by_copy: &[bool]) {
-        let Some(hash) = (!self.offsets.is_empty()).then(|| self.hash(by)).flatten() else { return };
+        let Some(hash) = (self.keys() > 0).then(|| self.hash(by)).flatten() else { return };
+        if lacked_by_copy.contains(&true) {
+            self.tombstones.remove(&hash);
+        }
         lacked_by_copy.iter().for_each(|side| _ = self.offsets.remove(&(hash, *side)));
     }
 
     /// A tombstone needs no later record, as compaction removes it in the end.
     fn lacking(&mut self, record: &impl Record, copy_lacks: bool, offsets: (i64, Option<i64>)) {
         self.superseded(record, &[true, false]);
-        if let Some(hash) = self.hash(record).filter(|_| !record.is_tombstone()) {
-            self.offsets.insert((hash, copy_lacks), offsets);
+        match (self.hash(record), record.is_tombstone()) {
+            (Some(hash), false) => drop(self.offsets.insert((hash, copy_lacks), offsets)),
+            (Some(hash), true) if copy_lacks => drop(self.tombstones.insert(hash, offsets.0)),
+            _ => {}
         }
     }
 }
@@ -202,13 +240,23 @@ mod tests {
 
     fn outcome(source: &'static str, copy: &'static str, allowed: &Allowances, most_keys: usize) -> String {
         let mut source = source.split_whitespace().map(|it| Word(it[..1].parse().unwrap(), it));
-        let mut copy = (100..).zip(copy.split_whitespace()).map(|(offset, it)| Word(offset, it));
+        // What follows a `|` was written after the cut-over.
+        let records =
+            || (100..).zip(copy.split_whitespace().filter(|it| *it != "|")).map(|(offset, it)| Word(offset, it));
+        let end = 100 + copy.split_whitespace().take_while(|it| *it != "|").count() as i64;
+        let mut copy = records().take_while(|it| it.0 < end);
         let share = Share { remainder: 0, modulus: 1 };
-        match walk(|| Ok(source.next()), || Ok(copy.next()), allowed, share, most_keys).unwrap() {
-            None => "too many keys".into(),
-            Some((counts, None)) => format!("{} equal", counts.equal),
-            Some((_, Some(it))) => format!("{} {}", it.kind, it.source_offset.or(it.copy_offset).unwrap()),
-        }
+        let (counts, difference) =
+            match walk(|| Ok(source.next()), || Ok(copy.next()), allowed, share, most_keys).unwrap() {
+                None => return "too many keys".into(),
+                Some((counts, Ending::Different(difference))) => (counts, Some(difference)),
+                Some((counts, Ending::Open(mut open))) => {
+                    records().for_each(|record| open.see_again(&record, end));
+                    (counts, open.first_difference())
+                }
+            };
+        let text = |it: Difference| format!("{} {}", it.kind, it.source_offset.or(it.copy_offset).unwrap());
+        difference.map_or(format!("{} equal", counts.equal), text)
     }
 
     #[test]
@@ -236,6 +284,9 @@ mod tests {
             ("0a 1b 2c", "0a 2c", &expired, "missing 1"),
             ("0a 1b 2a", "1b 2a", &compacted, "2 equal"),
             ("0a 1b 2a!", "1b", &compacted, "1 equal"),
+            ("0a 1a!", "0a", &compacted, "missing 1"),
+            ("0a 1a! 2a", "0a 2a", &compacted, "2 equal"),
+            ("0a 1b", "1b | ?a", &compacted, "1 equal"),
             ("0a 1b 2c", "1b 2c", &compacted, "missing 0"),
             ("0a 1b 6a", "1b", &compacted, "missing 0"),
             ("1b 6a", "0a 1b", &compacted, "1 equal"),

@@ -31,6 +31,19 @@ pub(super) fn locate(
     Ok((offset, offset < extent.end || (is_settled && progress.next >= commit)))
 }
 
+/// Where the link's records end in a copy of its own. What producers wrote there too early lies past that.
+pub(crate) fn end_of_copied(sides: &Sides, pair: &PartitionPair, extent: Range<i64>) -> Result<i64, Error> {
+    let (target, source_id) = (&sides.target, sides.source.id()?);
+    let log = extent.start.max(pair.since).min(extent.end)..extent.end;
+    let stray = bisect::translate(i64::MAX, log, |range| first_in(target, &pair.target, range, source_id))?;
+    let mut end = None;
+    target.scanner.scan(&pair.target, stray..extent.end, |record| {
+        end = if stamp::offset_on(record, source_id).is_some() { None } else { end.or(Some(record.offset())) };
+        ControlFlow::Continue(())
+    })?;
+    Ok(end.unwrap_or(extent.end))
+}
+
 /// On the way back, the source's own record says where it was on the target.
 fn before_the_cut_over(sides: &Sides, pair: &PartitionPair, commit: i64, target_start: i64) -> Result<i64, Error> {
     let Sides { source, target } = sides;

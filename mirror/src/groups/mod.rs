@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use commits::GroupCommits;
+pub(crate) use locate::end_of_copied;
 pub use receipt::GroupState;
 use replay_common::{Error, ErrorKind};
 use replay_kafka::Offsets;

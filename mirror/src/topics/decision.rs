@@ -38,9 +38,12 @@ impl View {
 
     /// The cut-over that ended a link from that cluster into `topic`, unless the topic was deleted since.
     fn cut_over(&self, topic: &str, source_id: &str) -> Option<(&Claim, &CutOver)> {
-        let is_same =
-            |it: &CutOver| it.topic_id.as_ref().zip(self.topic_id(topic)).is_none_or(|(then, now)| *then == now);
-        self.claims.withdrawn(topic, source_id).filter(|(_, it)| self.topics.contains_key(topic) && is_same(it))
+        self.claims.withdrawn(topic, source_id).filter(|(_, it)| self.still_has(topic, it.topic_id.as_ref()))
+    }
+
+    /// False too if the topic was made anew since it had this id.
+    fn still_has(&self, topic: &str, id: Option<&String>) -> bool {
+        self.topics.contains_key(topic) && id.zip(self.topic_id(topic)).is_none_or(|(then, now)| *then == now)
     }
 
     /// How many offsets the topic has past `ends`.
@@ -161,8 +164,9 @@ pub(super) fn decide(link: &Link, name: &str, source: &View, target: &View, may_
     };
 
     // Of the cut-overs in the two directions, the later one counts.
-    let arrival =
-        source.cut_over(name, &target.id).filter(|(it, _)| it.source_topic == copy && exists && own.is_none());
+    let arrival = source.cut_over(name, &target.id).filter(|(it, cut_over)| {
+        it.source_topic == copy && own.is_none() && target.still_has(&copy, cut_over.source_topic_id.as_ref())
+    });
     let ended = target.cut_over(&copy, &source.id).filter(|(it, _)| it.source_topic == name);
     if let Some((claim, cut_over)) = ended.filter(|(ours, _)| arrival.is_none_or(|(its, _)| its.turn <= ours.turn)) {
         // What the way back writes there is no stray.
@@ -300,7 +304,7 @@ mod tests {
                     cut_over: word.ends_with('$').then(|| CutOver {
                         source_ends: vec![1],
                         ends: vec![1],
-                        topic_id: None,
+                        ..CutOver::default()
                     }),
                     merge: word.ends_with('+'),
                     claimed_at: index as i64,

@@ -18,6 +18,7 @@ const POLICY: &str = "cleanup.policy";
 /// Kafka's defaults, since the target may have others.
 const LIMITS: [&str; 6] =
     ["delete.retention.ms", "max.message.bytes", FUTURE, "min.compaction.lag.ms", "retention.bytes", "retention.ms"];
+const RETENTIONS: [&str; 4] = ["delete.retention.ms", "min.compaction.lag.ms", "retention.bytes", "retention.ms"];
 const FUTURE: &str = "message.timestamp.after.max.ms";
 const TIMESTAMP_TYPE: &str = "message.timestamp.type";
 const KEEPS_TIMESTAMPS: &str = "CreateTime";
@@ -75,11 +76,31 @@ pub(super) fn followed(original: &Described, copy: &Described, before: &TopicSet
             Some(before) => *before != value,
             None => original.settings.contains_key(&name) || AT_THE_END.contains(&name.as_str()),
         };
+        let has_changed = before.get(&name).is_some_and(|before| *before != value);
+        if !has_changed && would_drop_records(&name, original, copy) {
+            continue;
+        }
         if copy.effective.get(&name).is_some_and(|it| *it != value) && (is_news || !copy.settings.contains_key(&name)) {
             settings.insert(name, value);
         }
     }
     settings
+}
+
+/// Whether the copy might lose records that it keeps now, if it took this setting from its source. A topic that is older
+/// than its link takes such a value only when someone changes it on the source.
+fn would_drop_records(name: &str, original: &Described, copy: &Described) -> bool {
+    let gains = |policy| has_policy(original, policy) && !has_policy(copy, policy);
+    match name {
+        // Compaction by the source's brokers is taken over, as the copy's own retention drops more.
+        POLICY => gains("delete") || (gains("compact") && original.settings.contains_key(POLICY)),
+        name => RETENTIONS.contains(&name) && limit(original, name) < limit(copy, name),
+    }
+}
+
+/// A negative number is no limit.
+fn limit(topic: &Described, name: &str) -> Option<i64> {
+    topic.number(name).map(|number| if number < 0 { i64::MAX } else { number })
 }
 
 /// What the copy should have set on it once producers write to it.
@@ -103,10 +124,11 @@ pub(super) fn differences(topic: &str, original: &Described, copy: &Described) -
         if found == wanted.get(name).or(source) {
             return None;
         }
-        let limit = |it: &Described| it.number(name).map(|number| if number < 0 { i64::MAX } else { number });
         let affects_records = match name.as_str() {
             POLICY => policies(source) != policies(found),
-            name if LIMITS.contains(&name) => limit(copy).is_some_and(|it| it < limit(original).unwrap_or(i64::MAX)),
+            name if LIMITS.contains(&name) => {
+                limit(copy, name).is_some_and(|it| it < limit(original, name).unwrap_or(i64::MAX))
+            }
             name => AT_THE_END.contains(&name),
         };
         let (topic, setting) = (topic.to_owned(), name.clone());
@@ -146,6 +168,13 @@ mod tests {
             ("retention.ms:-1", "retention.ms~7", "", "retention.ms=-1"),
             ("retention.ms~7", "retention.ms:1", "", "retention.ms=7"),
             ("retention.ms:-1", "retention.ms=7", "", "retention.ms=7"),
+            ("retention.ms~7", "retention.ms:-1", "", ""),
+            ("retention.ms~7", "retention.ms:-1", "retention.ms=7", ""),
+            ("retention.ms=7", "retention.ms=90", "", "retention.ms=90"),
+            ("retention.ms=7", "retention.ms=90", "retention.ms=90", "retention.ms=7"),
+            ("cleanup.policy~delete", "cleanup.policy:compact", "", ""),
+            ("cleanup.policy=compact", "cleanup.policy~delete", "", ""),
+            ("cleanup.policy:compact", "cleanup.policy~delete", "", "cleanup.policy=compact"),
             ("a=1", "a~2", "a=1", "a=1"),
             ("a=1", "a=9", "a=1", "a=9"),
             ("a=2", "a=9", "a=1", "a=2"),
