@@ -7,16 +7,25 @@ use std::collections::{BTreeMap, VecDeque};
 
 /// About what librdkafka keeps with each record.
 const RECORD_OVERHEAD: usize = 512;
+/// A transaction must send all that it has read before it times out, and each round takes a round trip.
+const MOST_ROUNDS: usize = 32;
 
 pub(super) struct Backlog<K, R> {
-    /// Each record with its size in a batch.
-    by_partition: BTreeMap<K, VecDeque<(R, usize)>>,
+    by_partition: BTreeMap<K, Queue<R>>,
     bytes: usize,
+    /// The largest size of a queue.
+    longest: usize,
+}
+
+struct Queue<R> {
+    /// Each with its size in a batch.
+    records: VecDeque<(R, usize)>,
+    size: usize,
 }
 
 impl<K: Ord, R> Backlog<K, R> {
     pub(super) fn new() -> Self {
-        Self { by_partition: BTreeMap::new(), bytes: 0 }
+        Self { by_partition: BTreeMap::new(), bytes: 0, longest: 0 }
     }
 
     /// The memory that it holds.
@@ -24,23 +33,32 @@ impl<K: Ord, R> Backlog<K, R> {
         self.bytes
     }
 
+    pub(super) fn has_room(&self, memory: usize, batch_size: usize) -> bool {
+        self.bytes < memory && self.longest <= batch_size.saturating_mul(MOST_ROUNDS)
+    }
+
     pub(super) fn push(&mut self, partition: K, record: R, size: usize) {
         self.bytes += size + RECORD_OVERHEAD;
-        self.by_partition.entry(partition).or_default().push_back((record, size));
+        let queue = self.by_partition.entry(partition).or_insert_with(|| Queue { records: VecDeque::new(), size: 0 });
+        queue.records.push_back((record, size));
+        queue.size += size;
+        self.longest = self.longest.max(queue.size);
     }
 
     /// Gives `send` the oldest records of each partition: as many as fit in `batch_size`, and at least one.
     pub(super) fn round<E>(&mut self, batch_size: usize, mut send: impl FnMut(R) -> Result<(), E>) -> Result<(), E> {
-        for records in self.by_partition.values_mut() {
+        for queue in self.by_partition.values_mut() {
             let mut sent = None;
             while let Some((record, size)) =
-                records.pop_front_if(|(_, size)| sent.is_none_or(|it| it + *size <= batch_size))
+                queue.records.pop_front_if(|(_, size)| sent.is_none_or(|it| it + *size <= batch_size))
             {
                 (sent, self.bytes) = (Some(sent.unwrap_or(0) + size), self.bytes - size - RECORD_OVERHEAD);
+                queue.size -= size;
                 send(record)?;
             }
         }
-        self.by_partition.retain(|_, records| !records.is_empty());
+        self.by_partition.retain(|_, queue| !queue.records.is_empty());
+        self.longest = self.by_partition.values().map(|queue| queue.size).max().unwrap_or(0);
         Ok(())
     }
 }
@@ -48,6 +66,18 @@ impl<K: Ord, R> Backlog<K, R> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn small_batches_bound_what_is_read_ahead() {
+        let (mut backlog, mut held) = (Backlog::new(), 0);
+        while backlog.has_room(10 << 20, 1000) {
+            backlog.push("a", (), 100);
+            held += 1;
+        }
+        assert_eq!(held, 321);
+        backlog.round(1000, Ok::<(), ()>).unwrap();
+        assert!(backlog.has_room(10 << 20, 1000));
+    }
 
     #[test]
     fn a_round_takes_one_batch_of_each_partition_in_order() {

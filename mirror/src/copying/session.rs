@@ -106,7 +106,7 @@ impl<'a> Session<'a> {
         let Self { reader, cursors, running, .. } = self;
         let (mut backlog, mut broken, mut is_over) = (Backlog::new(), None, false);
         while !is_over || backlog.bytes() > 0 {
-            while !is_over && backlog.bytes() < running.memory_limit / 3 {
+            while !is_over && backlog.has_room(running.memory_limit / 3, cursors.producer.batch_size) {
                 match reader.poll(Duration::ZERO).or_else(|| reader.poll(end.checked_duration_since(Instant::now())?)) {
                     Some(Ok(record)) => {
                         let size = stamp::size_with_stamp(&record);
