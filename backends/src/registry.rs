@@ -28,7 +28,13 @@ fn with_objstorages(registry: Registry) -> Registry {
     let registry = registry
         .with_objstorage::<objstorage::pathslicing::Config>("pathslicing")
         .with_objstorage_left_out("http", "remote")
-        .with_objstorage_left_out("remote", "remote");
+        .with_objstorage_left_out("remote", "remote")
+        .with_objstorage_left_out("azure", "azure")
+        .with_objstorage_left_out("s3", "s3");
+    #[cfg(feature = "azure")]
+    let registry = registry.with_objstorage::<objstorage::cloud::azure::Config>("azure");
+    #[cfg(feature = "s3")]
+    let registry = registry.with_objstorage::<objstorage::cloud::s3::Config>("s3");
     #[cfg(feature = "remote")]
     let registry = registry
         .with_objstorage::<objstorage::http::Config>("http")

@@ -9,6 +9,8 @@ from harness import servers as server_sets
 from harness.failures import Redis
 from harness.fresh import fresh
 from harness.journal import Journal
+from harness.objstorages.mirror import FileMirror
+from harness.sites import Site, unique_name
 from harness.storages import Cassandra, Postgresql, Remote
 from harness.streams import write_stream
 from harness.workers import Workers
@@ -76,6 +78,23 @@ def job(tmp_path):
     return config
 
 
+@pytest.fixture
+def m():
+    """In the name of each topic and group, and the source's alias: the link's group is the test's own."""
+    return unique_name()
+
+
+@pytest.fixture
+def a(own, servers, m):
+    """The source of a mirror link, whose target is `b`."""
+    return own(Site(servers, "kafka", m))
+
+
+@pytest.fixture
+def b(own, servers, m):
+    return own(Site(servers, "kafka2", m))
+
+
 def _showing_output(workers):
     """pytest shows what is printed here if the test fails."""
     with workers:
@@ -94,3 +113,14 @@ def replay(own, tmp_path):
 def reference(own, tmp_path):
     """The reference's replayer, run as `replay` is."""
     yield from _showing_output(Workers.reference(tmp_path))
+
+
+@pytest.fixture
+def reference_for_files(own, tmp_path):
+    """`swh objstorage replay`."""
+    yield from _showing_output(Workers.reference(tmp_path, "objstorage"))
+
+
+@pytest.fixture
+def file_mirror(replay, journal, redis, own):
+    return FileMirror(replay, journal, redis, own(ExitStack()))

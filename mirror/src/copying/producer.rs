@@ -1,26 +1,27 @@
 //! The transactional producer. After any error it can only be abandoned.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rdkafka::consumer::ConsumerGroupMetadata;
-use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::{BorrowedMessage, DeliveryResult};
 use rdkafka::producer::{BaseRecord, Producer, ProducerContext, ThreadedProducer};
-use rdkafka::{Message, Offset};
+use rdkafka::{Message, Offset, TopicPartitionList};
 use replay_common::Error;
 use replay_kafka::errors::ErrorClass;
-use replay_kafka::{Client, Observer, Offsets, Partition, native_list};
+use replay_kafka::{Client, Observer, Partition, RawCommit, flush};
 
 use super::rejections::{Rejected, Rejection};
 use crate::cluster::{Side, settings};
+use crate::progress::Progress;
 use crate::{outage, stamp};
 
 /// Short, as the brokers abort a transaction by themselves in the end.
 const ABORT_TIMEOUT: Duration = Duration::from_secs(3);
-const FLUSH_LOOK: Duration = Duration::from_millis(1);
-/// About what librdkafka keeps with each queued record.
-const RECORD_OVERHEAD: usize = 512;
+const CONNECTING: Duration = Duration::from_secs(1);
+const FLUSH_LOOK: Duration = Duration::from_millis(100);
 
 pub(super) struct TransactionalProducer<'a> {
     producer: Client<ThreadedProducer<Callbacks>>,
@@ -28,12 +29,9 @@ pub(super) struct TransactionalProducer<'a> {
     /// `transaction.timeout.ms`.
     timeout: Duration,
     is_open: bool,
-    /// Sent since the queue was last empty.
-    queued_bytes: usize,
-    queue_limit: usize,
+    pub batch_size: usize,
 }
 
-#[derive(Default)]
 struct Callbacks {
     observer: Observer,
     rejected: Mutex<Rejected>,
@@ -41,11 +39,14 @@ struct Callbacks {
 
 impl<'a> TransactionalProducer<'a> {
     /// Returns once any earlier transaction of this id is committed or aborted, and its producer is fenced.
-    pub(super) fn open(target: &'a Side, id: &str, largest_batch: u64, queue_limit: usize) -> Result<Self, Error> {
+    pub(super) fn open(target: &'a Side, id: &str, largest_batch: u64) -> Result<Self, Error> {
         let properties = settings::transactional(&target.given, id, largest_batch);
         let timeout = Duration::from_millis(properties.number("transaction.timeout.ms").unwrap_or_default());
-        let producer = Client::new(&properties, Callbacks::default())?;
-        let producer = Self { producer, target, timeout, is_open: false, queued_bytes: 0, queue_limit };
+        let batch_size = properties.number("batch.size").unwrap_or_default() as usize;
+        let producer = Client::new(&properties, Callbacks { observer: Observer::quiet(), rejected: Mutex::default() })?;
+        let producer = Self { producer, target, timeout, is_open: false, batch_size };
+        // Without a connection, librdkafka would look for the coordinator only at its next tick.
+        producer.producer.client().fetch_metadata(None, CONNECTING).ok();
         producer.explained(producer.producer.init_transactions(timeout))?;
         Ok(producer)
     }
@@ -69,37 +70,42 @@ impl<'a> TransactionalProducer<'a> {
             delivery_opaque: record.offset() as usize,
         };
         self.explained(self.producer.send(copy).map_err(|(error, _)| error))?;
-        let size = record.key_len() + record.payload_len();
-        self.queued_bytes += size + RECORD_OVERHEAD;
-        if self.queued_bytes >= self.queue_limit {
-            self.flush()?;
-        }
-        Ok(size)
+        Ok(record.key_len() + record.payload_len())
     }
 
-    /// Waits until every record is answered. The crate's own wait takes steps of 100 ms.
+    /// Waits until every record is answered.
     pub(super) fn flush(&mut self) -> Result<(), Error> {
         let deadline = Instant::now() + self.timeout;
-        while let Err(error) = self.producer.flush(Duration::ZERO) {
+        while !flush(&self.producer, FLUSH_LOOK) {
             // After a refusal librdkafka sends no more, and what is queued would wait for its timeout.
             if let Some((partition, rejection)) = self.producer.context().rejected.lock().first_key_value() {
                 return Err(self.target.located(outage(format!("{partition} refuses records: {}", rejection.code))));
             }
             if Instant::now() >= deadline {
-                return self.explained(Err(error));
+                return self.explained(Err(KafkaError::Flush(RDKafkaErrorCode::OperationTimedOut)));
             }
-            std::thread::sleep(FLUSH_LOOK);
         }
-        self.queued_bytes = 0;
         Ok(())
     }
 
     /// `offsets` must cover every partition that was written to: only they make the brokers check the generation.
-    pub(super) fn commit(&mut self, offsets: &Offsets, generation: &ConsumerGroupMetadata) -> Result<(), Error> {
+    pub(super) fn commit(
+        &mut self,
+        offsets: &BTreeMap<Partition, Progress>,
+        generation: &ConsumerGroupMetadata,
+    ) -> Result<(), Error> {
         self.begin()?;
         self.flush()?;
-        let committed = native_list(offsets.iter().map(|(partition, offset)| (partition, Offset::Offset(*offset))))
-            .and_then(|list| self.producer.send_offsets_to_transaction(&list, generation, self.timeout))
+        let mut list = TopicPartitionList::new();
+        for (partition, progress) in offsets {
+            let (RawCommit { offset, metadata }, index) = (progress.to_commit(), partition.index);
+            let mut element = list.add_partition(&partition.topic, index);
+            element.set_metadata(metadata);
+            self.explained(element.set_offset(Offset::Offset(offset)))?;
+        }
+        let committed = self
+            .producer
+            .send_offsets_to_transaction(&list, generation, self.timeout)
             .and_then(|()| self.producer.commit_transaction(self.timeout));
         self.explained(committed)?;
         self.is_open = false;
