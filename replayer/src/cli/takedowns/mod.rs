@@ -122,7 +122,10 @@ fn restored(outcome: &restore::Outcome) -> Vec<String> {
         [(outcome.objects_left, "object", "storage"), (outcome.files_left, "file", "objstorage_dst")]
     {
         lines.extend((left > 0).then(|| {
-            format!("Not restored yet: {}. Run this again with a config that has `{section}`.", plural(left, noun))
+            format!(
+                "This config has no `{section}` for {}. Run this with one that has, unless you did.",
+                plural(left, noun)
+            )
         }));
     }
     lines.extend((outcome.held_back > 0).then(|| {
