@@ -115,6 +115,17 @@ def test_a_file_that_is_there_stays(kind, folder, own, servers, copying, replay)
     assert_no_upload_is_left(cloud, files)
 
 
+def test_an_abort_that_fails_is_sent_again(own, servers, folder, copying, replay):
+    bucket, files = own(S3(servers, compression="none")), [file_of(PART + 2)]
+    front, faults = own(Front(bucket.port)), [Answer.error(500, "InternalError")]
+    front.fault = lambda it: faults.pop() if faults and it.method == "DELETE" else None
+    folder.add(files)
+    bucket.overwrite(files[0].sha1.hex(), b"earlier")
+    replay.run(copying(folder.config(), bucket.config(front.port), files), "contents", "--no-check-dst")
+    assert not faults
+    assert_no_upload_is_left(bucket, files)
+
+
 def test_a_server_without_conditional_writes_is_asked_first(bucket, folder, own, copying, replay):
     (kept, *new), front = some_files(), own(Front(bucket.port))
     front.fault = lambda it: Answer.error(501, "NotImplemented") if "if-none-match" in it.headers else None

@@ -18,7 +18,7 @@ QUICK = {"topic.metadata.refresh.interval.ms": 1000, "heartbeat.interval.ms": 30
 
 def test_the_systemd_unit_waits_for_topics_and_reads_those_that_follow(journal, postgresql, replay):
     command = re.search("^ExecStart=(.*)", (CHECKOUT / "deploy/replay@.service").read_text(), re.MULTILINE)
-    _program, _option, _config, *flags = shlex.split(command[1])
+    _program, _option, _config, *flags = shlex.split(command[1].replace("$REPLAY_COMMAND", ""))
     config = {"storage": postgresql.config(), "journal_client": journal.client(on_eof=None) | QUICK}
     worker = replay.start(config, *flags)
     worker.wait_for_output(f"the brokers list no topic {journal.prefix}")

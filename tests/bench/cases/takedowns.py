@@ -34,7 +34,7 @@ def takedowns(lab: Lab) -> Iterator[Row]:
 
 def _write_export(path: Path, entries: int) -> Path:
     """Each object has a tombstone, and every other one is removed."""
-    chance = random.Random(0)
+    chance = random.Random("the register")  # with the journal's seed, it would name its objects
     facts: list[tuple[str, Config]] = [("register", {"event": "created", "id": "benchmark", "time": 0})]
     for number in range(entries):
         tag = chance.choice(list(KINDS))

@@ -20,6 +20,7 @@ use super::protocol::{Protocol, Request, Upload};
 
 /// The name that a check asks about. No file has it.
 const PROBE: &str = "replay-check";
+const ABORT_TRIES: usize = 3;
 const ABORT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Store<P> {
@@ -129,8 +130,12 @@ impl<P: Protocol> Drop for Unfinished<P> {
 }
 
 async fn abort<P: Protocol>(client: Arc<Client<P>>, request: Request) {
-    if let Ok(Err(failure)) = tokio::time::timeout(ABORT_TIMEOUT, client.send(request)).await {
-        tracing::debug!("cannot abort an upload: {}", failure.error);
+    // A server that has just refused a request may close its connection under the next.
+    for _ in 0..ABORT_TRIES {
+        match tokio::time::timeout(ABORT_TIMEOUT, client.send(request.clone())).await {
+            Ok(Err(failure)) => tracing::debug!("cannot abort an upload: {}", failure.error),
+            _ => return,
+        }
     }
 }
 
