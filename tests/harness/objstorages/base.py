@@ -1,28 +1,22 @@
 """What every kind of object storage offers a test."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable
-from contextlib import ExitStack
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 from swh.model.model import Content
 from swh.objstorage.exc import ObjNotFoundError
 from swh.objstorage.factory import get_objstorage
 
 from .. import Config
+from ..temporary import Temporary
 
 
-class ObjStorage(ABC):
-    def __init__(self) -> None:
-        self._cleanup = ExitStack()
-
+class ObjStorage(Temporary):
     @abstractmethod
     def config(self, port: int | None = None, **keys: Any) -> Config:
         """The `objstorage` block. `port` is that of a relay."""
-
-    @abstractmethod
-    def _create(self) -> None: ...
 
     @cached_property
     def reference(self) -> Any:
@@ -44,14 +38,3 @@ class ObjStorage(ABC):
         assert files, "no file to look for"
         wrong = [file.sha1.hex() for file in files if not self.holds(file)]
         assert not wrong, f"{len(wrong)} of {len(files)} files do not read back, such as {wrong[:5]}"
-
-    def __enter__(self) -> Self:
-        try:
-            self._create()
-        except BaseException:
-            self._cleanup.close()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._cleanup.close()

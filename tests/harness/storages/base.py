@@ -2,34 +2,28 @@
 
 import copy
 import datetime
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable
-from contextlib import ExitStack
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 from swh.storage import get_storage
 
 from .. import Config
 from ..judge import Schema, differences
 from ..messages import Item
+from ..temporary import Temporary
 
 
-class Storage(ABC):
+class Storage(Temporary):
     schema: Schema
     server: str
     """The name, in `tests/services`, of the server that holds the data."""
     port: int
 
-    def __init__(self) -> None:
-        self._cleanup = ExitStack()
-
     @abstractmethod
     def config(self, port: int | None = None, **settings: Any) -> Config:
         """The `storage` block. `port` is that of a relay."""
-
-    @abstractmethod
-    def _create(self) -> None: ...
 
     def reference_config(self) -> Config:
         """The block with which the reference reads."""
@@ -63,14 +57,3 @@ class Storage(ABC):
         today = datetime.datetime.now(datetime.UTC).date()
         for day in (today, today + datetime.timedelta(weeks=1)):
             self.reference.object_references_create_partition(*day.isocalendar()[:2])
-
-    def __enter__(self) -> Self:
-        try:
-            self._create()
-        except BaseException:
-            self._cleanup.close()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._cleanup.close()
