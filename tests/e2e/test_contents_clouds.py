@@ -115,6 +115,28 @@ def test_a_file_that_is_there_stays(kind, folder, own, servers, copying, replay)
     assert_no_upload_is_left(cloud, files)
 
 
+def test_a_request_lost_on_a_pooled_connection_goes_on_a_new_one(own, servers, folder, copying, replay):
+    bucket, files = own(S3(servers, compression="none")), [file_of(10), file_of(PART + 3)]
+    front, connection, passed = own(Front(bucket.port)), threading.local(), []
+
+    def hang_up_on_the_second_request(request):
+        if hasattr(connection, "is_used"):
+            raise ConnectionResetError
+        connection.is_used = True
+        passed.append(request)
+
+    front.fault = hang_up_on_the_second_request
+    folder.add(files)
+    for name in names(files):
+        bucket.overwrite(name, b"earlier")
+    config = copying(folder.config(), bucket.config(front.port), files)
+    replay.run(config, "contents", "--no-check-dst", timeout=30)
+    assert len(passed) < len(front.requests)
+    assert sum(request.target.endswith("?uploads=") for request in passed) == 1
+    assert [bucket.reference.get(file.hashes()) for file in files] == [b"earlier"] * len(files)
+    assert_no_upload_is_left(bucket, files)
+
+
 def test_an_abort_that_fails_is_sent_again(own, servers, folder, copying, replay):
     bucket, files = own(S3(servers, compression="none")), [file_of(PART + 2)]
     front, faults = own(Front(bucket.port)), [Answer.error(500, "InternalError")]
@@ -124,6 +146,22 @@ def test_an_abort_that_fails_is_sent_again(own, servers, folder, copying, replay
     replay.run(copying(folder.config(), bucket.config(front.port), files), "contents", "--no-check-dst")
     assert not faults
     assert_no_upload_is_left(bucket, files)
+
+
+def test_a_leased_blob_stays_and_stops_nothing(own, servers, folder, redis, copying, replay):
+    container, (leased, *others) = own(Azure(servers, compression="none")), some_files(3)[::-1]
+    front, name = own(Front(container.port)), leased.sha1.hex()
+    front.fault = lambda it: (
+        Answer.error(412, "LeaseIdMissing") if it.method == "PUT" and name in it.target else None
+    )
+    folder.add([leased, *others])
+    container.overwrite(name, b"earlier")
+    config = copying(folder.config(), container.config(front.port), [leased, *others])
+    replay.run(config | {"replayer": redis.reporter()}, "contents", "--no-check-dst")
+    assert redis.client().dbsize() == 0
+    verified = replay.run(config, "contents", "verify", "--deep", "--repair", "--json", expect=1)
+    report = json.loads(verified.stdout)
+    assert (report["missing"], report["corrupt"], report["repaired"]) == (0, 1, 0)
 
 
 def test_a_server_without_conditional_writes_is_asked_first(bucket, folder, own, copying, replay):

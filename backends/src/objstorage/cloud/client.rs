@@ -15,7 +15,7 @@ use reqwest::{Body, Proxy, Response};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
 use super::crypto::content_md5;
-use super::errors::Failure;
+use super::errors::{Cause, Failure};
 use super::protocol::{Protocol, Remedies, Request};
 use super::xml;
 
@@ -35,7 +35,9 @@ pub(super) struct Options {
 }
 
 pub(super) struct Client<P> {
-    http: reqwest::Client,
+    pooled: reqwest::Client,
+    /// Opens a new connection for each request.
+    unpooled: reqwest::Client,
     protocol: P,
     /// What comes before a file's name. It holds no secret.
     folder: String,
@@ -46,25 +48,22 @@ pub(super) struct Client<P> {
 impl<P: Protocol> Client<P> {
     pub(super) fn new(protocol: P, folder: String, options: Options) -> Result<Self, Error> {
         let Options { timeout, most_connections, proxy } = options;
-        // Only the hosts in the config are spoken to.
-        let builder = reqwest::Client::builder()
-            .no_proxy()
-            .redirect(Policy::none())
-            .user_agent(concat!("replay/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(CONNECT_TIMEOUT)
-            .pool_idle_timeout(IDLE_TIMEOUT);
-        let http = proxy.into_iter().fold(builder, reqwest::ClientBuilder::proxy).build();
-        let http = http.map_err(|error| Error::from_source(ErrorKind::Setup, &error))?;
+        let (pooled, unpooled) = (http_client(proxy.clone(), usize::MAX)?, http_client(proxy, 0)?);
         let connections = Semaphore::new(most_connections.unwrap_or(usize::MAX).min(Semaphore::MAX_PERMITS)).into();
-        Ok(Self { http, protocol, folder, timeout, connections })
+        Ok(Self { pooled, unpooled, protocol, folder, timeout, connections })
     }
 
-    /// Any status but a success is a failure.
+    /// Any status but a success is a failure. The server may get the request twice.
     pub(super) async fn send(&self, request: Request) -> Result<Reply, Failure> {
         let name = request.target.split('?').next().unwrap_or_default();
         let context = format!("{} {}{name}", request.method, self.folder);
         let connection = Arc::clone(&self.connections).acquire_owned().await.ok();
-        let response = self.exchange(request).await.map_err(|failure| failure.context(&context))?;
+        let response = match self.exchange(&self.pooled, &request).await {
+            // A pooled connection may be closing: MinIO closes one after each 412, without `Connection: close`.
+            Err(Failure { cause: Cause::Disconnected, .. }) => self.exchange(&self.unpooled, &request).await,
+            outcome => outcome,
+        };
+        let response = response.map_err(|failure| failure.context(&context))?;
         let mut reply =
             Reply { response, context, timeout: self.timeout, remedies: P::REMEDIES, _connection: connection };
         if reply.response.status().is_success() {
@@ -74,12 +73,12 @@ impl<P: Protocol> Client<P> {
         Err(reply.failure(&document))
     }
 
-    async fn exchange(&self, request: Request) -> Result<Response, Failure> {
+    async fn exchange(&self, http: &reqwest::Client, request: &Request) -> Result<Response, Failure> {
         let progress = Arc::new(Notify::new());
-        let head = self.signed_head(&request)?;
-        let request = reqwest::Request::try_from(head.map(|_| in_slices(request.body, Arc::clone(&progress))));
+        let head = self.signed_head(request)?;
+        let request = reqwest::Request::try_from(head.map(|_| in_slices(request.body.clone(), Arc::clone(&progress))));
         let in_transport = |error| Failure::in_transport(error, P::REMEDIES);
-        let mut response = std::pin::pin!(self.http.execute(request.map_err(in_transport)?));
+        let mut response = std::pin::pin!(http.execute(request.map_err(in_transport)?));
         loop {
             tokio::select! {
                 response = &mut response => return response.map_err(in_transport),
@@ -105,6 +104,21 @@ impl<P: Protocol> Client<P> {
         self.protocol.sign(&mut head).map_err(unsigned)?;
         Ok(head)
     }
+}
+
+/// It speaks only to the hosts in the config.
+fn http_client(proxy: Option<Proxy>, most_idle_connections: usize) -> Result<reqwest::Client, Error> {
+    let mut builder = reqwest::Client::builder()
+        .no_proxy()
+        .redirect(Policy::none())
+        .user_agent(concat!("replay/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_TIMEOUT)
+        .pool_idle_timeout(IDLE_TIMEOUT)
+        .pool_max_idle_per_host(most_idle_connections);
+    if let Some(proxy) = proxy {
+        builder = builder.proxy(proxy);
+    }
+    builder.build().map_err(|error| Error::from_source(ErrorKind::Setup, &error))
 }
 
 fn in_slices(body: Bytes, progress: Arc<Notify>) -> Body {

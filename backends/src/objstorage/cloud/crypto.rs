@@ -1,4 +1,4 @@
-//! The hashes that requests need. `object_store`'s own would bring a second TLS library.
+//! The hashes that requests need. `object_store`'s own would bring a second crypto library.
 
 use hmac::{Hmac, KeyInit, Mac};
 use object_store::client::{CryptoProvider, DigestAlgorithm, DigestContext, HmacContext, Signer, SigningAlgorithm};

@@ -33,11 +33,13 @@ pub(super) enum Cause {
     WrongClock,
     WrongAddress,
     Denied,
-    /// It does not speak as a cloud does: another server, or a gateway that has lost its route.
-    Stranger,
+    /// The reply has no error code: it is from another server, or from a gateway that has lost its route.
+    NotACloud,
     Unavailable,
-    /// The connection broke or fell silent.
-    NoReply,
+    /// The connection broke before a whole reply came.
+    Disconnected,
+    /// Nothing moved for as long as the `timeout`.
+    Silent,
     Unknown,
 }
 
@@ -48,12 +50,13 @@ fn cause(status: StatusCode, code: Option<&str>) -> Cause {
         | (_, "SlowDown" | "ServiceUnavailable" | "ServerBusy" | "OperationTimedOut" | "QuotaExceeded")
         | (_, "XMinioAdminBucketQuotaExceeded") => Cause::Unavailable,
         (404, "NoSuchKey" | "BlobNotFound") => Cause::NoFile,
-        (412, _) | (_, "PreconditionFailed" | "BlobAlreadyExists" | "UnauthorizedBlobOverwrite") => Cause::FileExists,
         (416, _) => Cause::FileIsEmpty,
         (_, "InvalidObjectState" | "BlobArchived" | "BlobBeingRehydrated") => Cause::FileIsArchived,
         (413, _)
         | (_, "EntityTooLarge" | "BlobImmutableDueToPolicy" | "BlobImmutableDueToLegalHold" | "LeaseIdMissing")
         | (_, "SnapshotsPresent") => Cause::FileRefused,
+        // After the refusals, as `LeaseIdMissing` has the status 412 too.
+        (412, _) | (_, "PreconditionFailed" | "BlobAlreadyExists" | "UnauthorizedBlobOverwrite") => Cause::FileExists,
         // The last is Azurite's.
         (400, "BadDigest" | "InvalidDigest" | "Md5Mismatch" | "InvalidOperation") => Cause::WrongDigest,
         (501, _) => Cause::NotImplemented,
@@ -69,7 +72,7 @@ fn cause(status: StatusCode, code: Option<&str>) -> Cause {
         | (_, "AuthorizationHeaderMalformed" | "InvalidRegion" | "IllegalLocationConstraintException")
         | (_, "InvalidUri" | "AccountRequiresHttps") => Cause::WrongAddress,
         (403, _) => Cause::Denied,
-        (200..=499, "") => Cause::Stranger,
+        (200..=499, "") => Cause::NotACloud,
         _ => Cause::Unknown,
     }
 }
@@ -88,11 +91,14 @@ impl Failure {
             Cause::WrongClock => Error::setup(text, "Set this machine's clock."),
             Cause::WrongAddress | Cause::NotImplemented => Error::setup(text, remedies.address),
             Cause::Denied | Cause::FileExists => Error::setup(text, remedies.rights),
-            Cause::Unavailable | Cause::Stranger => Error::new(ErrorKind::Outage, text),
+            Cause::Unavailable | Cause::NotACloud => Error::new(ErrorKind::Outage, text),
             Cause::FileIsArchived | Cause::FileRefused => Error::new(ErrorKind::Refused, text),
-            Cause::NoFile | Cause::FileIsEmpty | Cause::WrongDigest | Cause::NoReply | Cause::Unknown => {
-                Error::new(ErrorKind::Suspect, text)
-            }
+            Cause::NoFile
+            | Cause::FileIsEmpty
+            | Cause::WrongDigest
+            | Cause::Disconnected
+            | Cause::Silent
+            | Cause::Unknown => Error::new(ErrorKind::Suspect, text),
         };
         Self { cause, error }
     }
@@ -128,14 +134,14 @@ impl Failure {
             Some(_) => Cause::WrongAddress,
             None if text.contains("proxy authentication required") => Cause::WrongAddress,
             None if is_unsent => Cause::Unavailable,
-            None => Cause::NoReply,
+            None => Cause::Disconnected,
         };
         Self::new(cause, text, remedies)
     }
 
     pub(super) fn silence(limit: Duration) -> Self {
         let text = format!("the server was silent for {limit:?}, which is the `timeout`");
-        Self { cause: Cause::NoReply, error: Error::new(ErrorKind::Suspect, text) }
+        Self { cause: Cause::Silent, error: Error::new(ErrorKind::Suspect, text) }
     }
 
     pub(super) fn context(self, context: &str) -> Self {
@@ -189,6 +195,7 @@ mod tests {
             (400, "InvalidBlockList", Suspect, None),
             (400, "EntityTooLarge", Refused, None),
             (403, "InvalidObjectState", Refused, None),
+            (412, "LeaseIdMissing", Refused, None),
             (404, "NoSuchBucket", Setup, Some("container")),
             (404, "ContainerNotFound", Setup, Some("container")),
             (400, "ExpiredToken", Setup, Some("credentials")),

@@ -1,7 +1,9 @@
 //! The classes `s3` and `azure`, which differ only in their [protocol](protocol::Protocol).
 //!
-//! `object_store` signs the requests, but does not make them: its stores take a missing bucket for a missing file,
-//! drop `Retry-After`, and cannot finish an upload in parts without replacing what is there.
+//! `object_store` only signs the requests. In version 0.14, its own S3 and Azure clients
+//! - give `NotFound` for any 404, so the files of a missing bucket would each be recorded as missing;
+//! - cannot finish an upload in parts conditionally, so a large file would replace the stored one;
+//! - do not pass on `Retry-After`.
 
 #[cfg(feature = "azure")]
 pub(crate) mod azure;

@@ -20,6 +20,7 @@ use super::protocol::{Protocol, Request, Upload};
 
 /// The name that a check asks about. No file has it.
 const PROBE: &str = "replay-check";
+/// Nothing else sends a failed abort again.
 const ABORT_TRIES: usize = 3;
 const ABORT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -71,8 +72,8 @@ impl<P: Protocol> Store<P> {
             };
             match failure.cause {
                 Cause::FileExists => return Ok(false),
-                // A server that has the file may hang up before it has taken the body.
-                Cause::NoReply if self.has(name).await? => return Ok(false),
+                // A server that has the file may hang up before it has taken the body, or say that the file is locked.
+                Cause::Disconnected | Cause::Silent | Cause::FileRefused if self.has(name).await? => return Ok(false),
                 Cause::NotImplemented => self.lacks_conditions.store(true, Ordering::Relaxed),
                 _ => return Err(failure),
             }
@@ -130,7 +131,6 @@ impl<P: Protocol> Drop for Unfinished<P> {
 }
 
 async fn abort<P: Protocol>(client: Arc<Client<P>>, request: Request) {
-    // A server that has just refused a request may close its connection under the next.
     for _ in 0..ABORT_TRIES {
         match tokio::time::timeout(ABORT_TIMEOUT, client.send(request.clone())).await {
             Ok(Err(failure)) => tracing::debug!("cannot abort an upload: {}", failure.error),
@@ -151,7 +151,7 @@ impl<P: Protocol> ObjStorage for Store<P> {
             found => found.map(drop),
         };
         checked.map_err(|failure| match failure.cause {
-            Cause::Stranger => Error::setup(failure.error.to_string(), P::REMEDIES.address),
+            Cause::NotACloud => Error::setup(failure.error.to_string(), P::REMEDIES.address),
             _ => failure.error,
         })
     }

@@ -29,7 +29,7 @@ impl Protocol for Azure {
         address: "Check the scheme, host, port and account in `container_url` or `connection_string`.",
         container: "Create the container, or correct its name in `container_name` or `container_url`.",
         credentials: "Check the account's name and key, or that the shared access signature is whole, is for this \
-                      container and has not expired. Check this machine's clock too.",
+                      container and has not expired. Check this machine's clock and the account's firewall too.",
         rights: "Give the shared access signature the permission `r`, and for a destination `w`.",
     };
 
