@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use futures::executor::block_on;
 use rdkafka::admin::{
-    AdminClient, AdminOptions, AlterConfig, ConfigResource, ConfigSource, NewPartitions, NewTopic,
-    OwnedResourceSpecifier, ResourceSpecifier, TopicReplication,
+    AdminClient, AdminOptions, ConfigResource, ConfigSource, NewPartitions, NewTopic, OwnedResourceSpecifier,
+    ResourceSpecifier, TopicReplication,
 };
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use replay_common::Error;
@@ -14,14 +14,14 @@ use replay_common::Error;
 use crate::leaders::answering_broker;
 use crate::{Client, Observer, Properties};
 
-const TIMEOUT: Duration = Duration::from_secs(15);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(15);
 
 pub type TopicSettings = BTreeMap<String, String>;
 
 /// Keep it only briefly: an admin client cannot be polled, so its log events pile up.
 pub struct Admin {
     brokers: String,
-    client: Client<AdminClient<Observer>>,
+    pub(crate) client: Client<AdminClient<Observer>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -41,7 +41,7 @@ impl Described {
 }
 
 /// The brokers' answer to one change.
-type Answer = Result<(), Code>;
+pub(crate) type Answer = Result<(), Code>;
 
 impl Admin {
     /// Pass as the number of partitions or replicas to get the brokers' default.
@@ -92,26 +92,20 @@ impl Admin {
         Ok(first_refusal(results, Code::InvalidPartitions).map_err(|(_, code)| code))
     }
 
-    /// Replaces all of the topic's settings.
-    pub fn alter(&self, topic: &str, settings: &TopicSettings) -> Result<Answer, Error> {
-        self.alter_with(topic, settings, options())
-    }
-
-    /// What the brokers would answer to [`Self::alter`]. It changes nothing.
-    pub fn would_alter(&self, topic: &str, settings: &TopicSettings) -> Result<Answer, Error> {
-        self.alter_with(topic, settings, options().validate_only(true))
-    }
-
-    fn alter_with(&self, topic: &str, settings: &TopicSettings, options: AdminOptions) -> Result<Answer, Error> {
-        let mut change = AlterConfig::new(ResourceSpecifier::Topic(topic));
-        change.entries = settings.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
-        let results = self.wait(self.client.alter_configs([&change], &options))?;
-        Ok(first_refusal(results, Code::NoError).map_err(|(_, code)| code))
+    /// False also if the brokers do not tell.
+    pub fn lacks_authorizer(&self) -> Result<bool, Error> {
+        let Some(broker) = answering_broker(self.client.inner(), None) else { return Ok(false) };
+        let resources = self.wait(self.client.describe_configs([&ResourceSpecifier::Broker(broker)], &options()))?;
+        let mut entries = resources.into_iter().flatten().flat_map(|resource| resource.entries);
+        Ok(entries.any(|entry| entry.name == "authorizer.class.name" && entry.value.as_deref() == Some("")))
     }
 
     fn wait<T>(&self, call: impl Future<Output = Result<T, KafkaError>>) -> Result<T, Error> {
-        block_on(call)
-            .map_err(|error| self.client.inner().context().explain(&error).context(format!("brokers {}", self.brokers)))
+        block_on(call).map_err(|error| self.explain(&error))
+    }
+
+    pub(crate) fn explain(&self, error: &KafkaError) -> Error {
+        self.client.inner().context().explain(error).context(format!("brokers {}", self.brokers))
     }
 }
 

@@ -72,7 +72,7 @@ impl GroupState {
         self.positions.get(partition).map_or(0, |it| it.missed()) + self.notes.get(partition).map_or(0, |it| it.missed)
     }
 
-    /// Whether the log was cut back or made anew after the group had read from it.
+    /// Whether the log was truncated or recreated after the group had read from it.
     pub fn was_truncated(&self, partition: &Partition) -> bool {
         self.positions.get(partition).is_some_and(|it| it.is_beyond)
             || self.notes.get(partition).is_some_and(|it| it.truncations > 0)

@@ -79,7 +79,7 @@ fn fields(metadata: &str) -> BTreeMap<&str, &str> {
 pub struct Note {
     /// How many messages left the log unread, and have been moved past.
     pub missed: u64,
-    /// How often the log was found cut back or made anew.
+    /// How often the log was found truncated or recreated.
     pub truncations: u64,
     /// A message just before the offset. If another lies in its place, this is no longer the log that was read.
     pub last: Option<Fingerprint>,

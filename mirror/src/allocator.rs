@@ -9,7 +9,7 @@ pub(super) fn keep_free_memory(bytes: usize) {
     // SAFETY: `mallopt` only sets two numbers of the allocator, under its lock.
     unsafe {
         libc::mallopt(libc::M_TRIM_THRESHOLD, bytes.try_into().unwrap_or(i32::MAX));
-        // Above a fetch and a batch, which would else be mapped anew each time.
+        // Above a fetch and a batch, which would else be mapped again each time.
         libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
     }
 }

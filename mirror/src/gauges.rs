@@ -25,9 +25,9 @@ pub(super) fn describe() {
     describe_gauge!(PARTITION_STOPPED, "1 while one of this worker's partitions is not copied, by cause.");
     describe_gauge!(SETTING_DIFFERS, "1 while a copy has another value for a setting than its source.");
     describe_gauge!(GROUP_STATE, "1 for the state that a group has in this worker's partitions.");
-    describe_gauge!(PROBLEMS, "Topics, groups and access rules that are selected and not mirrored.");
-    describe_gauge!(MISSED, "Offsets of this worker's partitions that were passed over by auto.offset.reset.");
-    describe_gauge!(TRUNCATIONS, "Truncations of this worker's partitions that were passed over by auto.offset.reset.");
+    describe_gauge!(PROBLEMS, "Topics, groups and access rules that are selected and not copied.");
+    describe_gauge!(MISSED, "Offsets of this worker's partitions that were skipped by auto.offset.reset.");
+    describe_gauge!(TRUNCATIONS, "Truncations of this worker's partitions that were skipped by auto.offset.reset.");
 }
 
 impl Gauges {

@@ -13,7 +13,7 @@ use crate::cluster::Sides;
 use crate::copies::PartitionPair;
 use crate::groups::{self, Groups};
 use crate::progress::{self, Cause, Note, Stop, standings};
-use crate::topics::{SettingDifference, TopicPair, TopicPlan, Verdict, try_creating};
+use crate::topics::{CREATE_BY_HAND, SettingDifference, TopicPair, TopicPlan, Verdict, try_creating};
 
 pub struct Inspector {
     pub link: Link,
@@ -125,10 +125,10 @@ impl Inspector {
             let admin = target.admin()?;
             for pair in to_be_made {
                 let creation = try_creating(&admin, pair)?;
-                refusals.extend(creation.refusal.map(|what| Problem::new(what, "Make it so by hand.")));
+                refusals.extend(creation.refusal.map(|what| Problem::new(what, CREATE_BY_HAND)));
                 warnings.extend(creation.rejected.iter().map(|name| {
                     let what = format!("topic {}: the target rejects its `{name}`", pair.source);
-                    Problem::new(what, "The copy is made without that setting.")
+                    Problem::new(what, "The copy is created without that setting.")
                 }));
             }
         }
@@ -238,7 +238,7 @@ impl Inspection {
         self.notes.iter().filter_map(stopped).collect()
     }
 
-    /// How many offsets of a partition were passed over by `auto.offset.reset`, and whether its log was ever cut back.
+    /// How many offsets of a partition were skipped by `auto.offset.reset`, and whether its log was ever truncated.
     pub fn losses(&self, partition: &Partition) -> (u64, bool) {
         let is_beyond = self.positions.get(partition).is_some_and(|it| it.is_beyond);
         self.notes.get(partition).map_or((0, false), |it| (it.missed.into(), is_beyond || it.truncations > 0))
@@ -298,7 +298,7 @@ impl Groups {
     pub fn problems(&self) -> impl Iterator<Item = Problem> {
         self.problems
             .iter()
-            .map(|(name, (what, remedy))| Problem::new(format!("group {name} is not mirrored: {what}"), remedy))
+            .map(|(name, (what, remedy))| Problem::new(format!("group {name} is not translated: {what}"), remedy))
     }
 
     pub fn outcomes(&self) -> BTreeMap<String, Outcome> {

@@ -35,7 +35,7 @@ pub(crate) struct Naming {
     pub(super) exclude: Patterns,
 }
 
-/// Why a name is not mirrored. Only `Illegal` is a mistake.
+/// Why a name is not copied. Only `Illegal` is a mistake.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Skip {
     #[error("internal")]

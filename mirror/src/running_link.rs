@@ -142,7 +142,7 @@ impl RunningLink {
         }
     }
 
-    /// Says that something is not mirrored, while the rest goes on.
+    /// Says that something is not copied, while the rest goes on.
     pub(super) fn report_problem(&self, kind: &str, problem: &str) {
         tracing::error!("link {}: {problem}", self.name);
         self.tally.row(&self.name).failed(kind);

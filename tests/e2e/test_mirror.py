@@ -194,7 +194,7 @@ def test_a_mistake_is_named_and_stops_only_its_topic(a, b, m, config, replay):
     worker.stop()
 
 
-def test_a_source_that_is_made_anew_stays_stopped_as_it_grows(a, b, m, config, replay):
+def test_a_source_that_is_recreated_stays_stopped_as_it_grows(a, b, m, config, replay):
     topic = f"{m}.t"
     a.create(topic)
     a.write(topic, numbered("old", 20))
@@ -208,11 +208,11 @@ def test_a_source_that_is_made_anew_stays_stopped_as_it_grows(a, b, m, config, r
     for count in (5, 50):
         a.write(topic, numbered("new", count))
         worker = replay.start(config(), "mirror")
-        worker.wait_for_output("was truncated or made anew")
+        worker.wait_for_output("was truncated or recreated")
         worker.stop()
 
     assert len(b.read(topic)) == 20
-    assert "was truncated or made anew" in replay.run(config(), "check", expect=1).stdout
+    assert "was truncated or recreated" in replay.run(config(), "check", expect=1).stdout
 
 
 def test_records_queued_behind_a_refusal_do_not_wait_for_the_transaction_to_time_out(a, b, m, config, replay):

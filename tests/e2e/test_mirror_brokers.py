@@ -86,6 +86,12 @@ def test_the_settings_in_effect_go_along_less_those_that_the_target_rejects(a, b
     )
     assert "`message.format.version` is 3.0" in link.worker.stderr
 
+    # Kafka 4 rejects so small a segment, which must not hold up another change.
+    a.configure(history, "segment.bytes", "100000")
+    a.configure(history, "segment.ms", "3600000")
+    link.soon(lambda: b.settings(history)["segment.ms"] == "3600000", "the setting that the target accepts")
+    assert "segment.bytes" in [it["setting"] for it in link.status()["differing_settings"]]
+
 
 def test_a_corrupt_batch_stops_only_its_partition(a, b, m, replay):
     damaged, healthy = f"{m}.damaged", f"{m}.healthy"
@@ -187,6 +193,34 @@ def login(site, server):
         "sasl.password": SASL_PASSWORD,
         "ssl.ca.location": str(site.servers.certificate),
     }
+
+
+def test_a_merged_topic_gets_no_access_rules(a, b, m, replay):
+    topic = f"{m}.t"
+    a.create(topic)
+    grant(a, rule("TOPIC", topic, "Read", m), rule("TOPIC", topic, "Write", m))
+    wait_until(lambda: len(rules_of(a, m)) == 2, "the rules")
+    for merge, rules in [(False, 2), (True, 0)]:
+        plan = replay.run(Link(replay, a, b, acls=True, merge=merge).config, "mirror", "--dry-run").stdout
+        assert f"topic {topic} -> {topic}" in plan and plan.count(f"User:{m}") == rules
+
+
+def test_access_rules_that_cannot_be_read_are_not_taken_for_none(a, b, m, own, servers, replay):
+    def problem(link):
+        return replay.run(link.config, "mirror", "--dry-run", expect=1).stdout
+
+    unprotected = own(Site(servers, "kafka2", m))
+    assert "they have no authorizer" in problem(Link(replay, a, unprotected, acls=True))
+
+    link = Link(replay, a, b, acls=True)
+    link.source_keys |= login(a, "kafka_old")
+    grant(a, rule("GROUP", f"replay-mirror.{m}*", "Describe"))
+    grant(a, denied := rule("BROKER", "kafka-cluster", "Describe", permission="DENY"))
+    try:
+        wait_until(lambda: denied in rules_of(a, SASL_USER), "the rule")
+        assert "Cluster authorization failed" in problem(link)
+    finally:
+        revoke(a, denied)
 
 
 def test_a_link_needs_only_the_manuals_rights_and_takes_the_access_rules_along(a, b, m, replay):

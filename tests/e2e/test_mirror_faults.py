@@ -81,7 +81,28 @@ def test_wait_refuses_a_group_with_members_on_the_source(protocol, a, b, m, repl
     assert not link.status()["groups"][group]["has_members_on_source"]
 
 
-def test_a_source_that_is_made_anew_and_has_outgrown_its_copy_is_noticed(a, b, m, replay):
+def test_wait_refuses_a_group_that_also_reads_a_merged_topic(a, b, m, replay):
+    plain, shared, local = f"{m}.plain", f"{m}.shared", f"local-{m}.shared"
+    for topic in (plain, shared):
+        a.create(topic)
+        a.write(topic, numbered("r", 5))
+        a.commit(f"{m}.both", topic, {0: 2})
+    a.commit(f"{m}.one", plain, {0: 2})
+    a.commit(f"{m}.other", shared, {0: 2})
+    b.create(local)
+    link = Link(replay, a, b)
+    link.start().wait_until(lambda: shared in b.topics(), "the copy")
+    rename = {"type": "rename", "rename": {"remove_prefix": "local-"}}
+    merging = Link(replay, b, b, "c:d", merge=True, topic_name_transform=rename)
+    merging.start().wait_for_output("copying 1 topic")
+
+    assert "also reads a merged topic" in link.run("wait", "--group", f"{m}.both", expect=1).stderr
+    assert "with offsets to translate" in link.run("wait", "--group", f"{m}.other", expect=1).stderr
+    link.run("wait", "--group", f"{m}.one")
+    link.run("wait")
+
+
+def test_a_source_that_is_recreated_and_has_outgrown_its_copy_is_noticed(a, b, m, replay):
     noted, expired, group = f"{m}.noted", f"{m}.expired", f"{m}.g"
     link, forgetful = Link(replay, a, b, topics=noted), Link(replay, a, b, "c:d", topics=expired)
     for topic, it in [(noted, link), (expired, forgetful)]:
@@ -100,7 +121,7 @@ def test_a_source_that_is_made_anew_and_has_outgrown_its_copy_is_noticed(a, b, m
 
     assert link.stops() == {noted: (10, "diverged")}
     for topic, it in [(noted, link), (expired, forgetful)]:
-        it.start().wait_for_output("was truncated or made anew")
+        it.start().wait_for_output("was truncated or recreated")
         assert it.stops() == {topic: (10, "diverged")}
         assert len(b.read(topic)) == 10
         it.worker.stop()

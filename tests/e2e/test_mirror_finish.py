@@ -4,6 +4,7 @@ import signal
 
 from harness.links import Link
 from harness.sites import numbered
+from harness.waiting import wait_until
 
 QUICKLY = ("finish", "--quiet-for", "0")
 
@@ -125,7 +126,31 @@ def test_what_producers_wrote_before_finish_comes_back(a, b, m, replay):
     assert [it["setting"] for it in back.status()["differing_settings"]] == ["retention.ms"]
 
 
-def test_the_way_back_fills_an_original_that_was_made_anew(a, b, m, replay):
+def test_finish_gets_past_stray_records(a, b, m, replay):
+    topic, other = f"{m}.t", f"{m}.other"
+    a.create(topic)
+    a.create(other, settings={"message.timestamp.type": "LogAppendTime"})
+    link = Link(replay, a, b)
+    link.start()
+    link.run("wait")
+    b.write(topic, numbered("before the link's", 5))
+    a.write(topic, numbered("copied", 2))
+    link.run("wait")
+    link.worker.stop()
+    b.write(topic, numbered("after the link's", 1))
+    replay.run(link.config, "mirror", *QUICKLY)
+    # Only the last record counts as written after the cut-over.
+    back = Link(replay, b, a, "b:a")
+    assert back.status()["topics"][topic]["lag"] == 1
+
+    # As if `finish` was killed before its last step. A late record does not hold up the other topic.
+    b.configure(other, "message.timestamp.type", "CreateTime")
+    a.write(topic, numbered("too late", 1))
+    assert "has gained 1 offset since" in replay.run(link.config, "mirror", *QUICKLY, expect=1).stderr
+    wait_until(lambda: b.settings(other)["message.timestamp.type"] == "LogAppendTime", "the setting")
+
+
+def test_the_way_back_fills_an_original_that_was_recreated(a, b, m, replay):
     topic, group = f"{m}.t", f"{m}.g"
     a.create(topic)
     a.write(topic, numbered("first", 10))

@@ -1,4 +1,4 @@
-"""One mirror link, as its operator drives it."""
+"""One link, as its operator drives it."""
 
 import json
 import re

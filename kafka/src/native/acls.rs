@@ -1,6 +1,7 @@
 //! Reads and adds the access rules of topics and groups.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 use std::{fmt, ptr};
 
 use rdkafka::bindings as c;
@@ -8,11 +9,13 @@ use rdkafka::bindings::rd_kafka_AclOperation_t::{self as NativeOperation, *};
 use rdkafka::bindings::rd_kafka_AclPermissionType_t::*;
 use rdkafka::bindings::rd_kafka_ResourcePatternType_t::*;
 use rdkafka::bindings::rd_kafka_ResourceType_t::*;
+use rdkafka::client::Client;
+use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use replay_common::Error;
 
 use super::request::{Owned, c_string, code, items, request, request_of_any, string};
-use crate::Cluster;
+use crate::{Cluster, Observer};
 
 /// Rules that deny sort first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,8 +79,8 @@ impl fmt::Display for Acl {
 }
 
 impl Cluster {
-    /// Of all topics and groups. `None` if the brokers have no authorizer.
-    pub fn acls(&self) -> Result<Option<BTreeSet<Acl>>, Error> {
+    /// Of all topics and groups. Brokers without an authorizer have none.
+    pub fn acls(&self) -> Result<BTreeSet<Acl>, Error> {
         // SAFETY: a filter takes null for any text. The result is of this request's type, and lives as long as `event`.
         self.ask(|client, timeout| unsafe {
             let filter = c::rd_kafka_AclBindingFilter_new(
@@ -93,13 +96,14 @@ impl Cluster {
             );
             let filter = Owned::new(filter, c::rd_kafka_AclBinding_destroy, Code::InvalidArgument)?;
             let send = |handle, options: *mut _, queue| c::rd_kafka_DescribeAcls(handle, filter.0, options, queue);
-            let event = match request_of_any(client, timeout, None, send) {
-                Err(KafkaError::Global(Code::SecurityDisabled)) => return Ok(None),
-                answer => answer?,
-            };
+            let event = request_of_any(client.client(), timeout, None, send)?;
             let result = c::rd_kafka_event_DescribeAcls_result(event.0);
             let found = items(|count| c::rd_kafka_DescribeAcls_result_acls(result, count));
-            Ok(Some(found.iter().filter_map(|&binding| read(binding)).collect()))
+            // librdkafka drops the error of this answer, so a refusal looks like an empty list.
+            if found.is_empty() && !may_describe_cluster(client.client(), timeout)? {
+                return Err(KafkaError::Global(Code::ClusterAuthorizationFailed));
+            }
+            Ok(found.iter().filter_map(|&binding| read(binding)).collect())
         })
     }
 
@@ -112,7 +116,7 @@ impl Cluster {
         self.ask(|client, timeout| unsafe {
             let bindings = acls.iter().copied().map(binding).collect::<KafkaResult<Vec<_>>>()?;
             let mut pointers: Vec<_> = bindings.iter().map(|it| it.0).collect();
-            let event = request(client, timeout, |handle, options, queue| {
+            let event = request(client.client(), timeout, |handle, options, queue| {
                 c::rd_kafka_CreateAcls(handle, pointers.as_mut_ptr(), pointers.len(), options, queue);
             })?;
             let result = c::rd_kafka_event_CreateAcls_result(event.0);
@@ -120,6 +124,21 @@ impl Cluster {
             let refusal = answers.iter().find_map(|&answer| code(c::rd_kafka_acl_result_error(answer)));
             refusal.map_or(Ok(()), |code| Err(KafkaError::Global(code)))
         })
+    }
+}
+
+/// True also if the brokers are too old to tell.
+fn may_describe_cluster(client: &Client<Observer>, timeout: Duration) -> KafkaResult<bool> {
+    // SAFETY: the result is of this request's type, and lives as long as `event`.
+    unsafe {
+        let event = request_of_any(client, timeout, None, |handle, options, queue| {
+            c::rd_kafka_AdminOptions_set_include_authorized_operations(options, 1);
+            c::rd_kafka_DescribeCluster(handle, options, queue);
+        })?;
+        let (result, mut count) = (c::rd_kafka_event_DescribeCluster_result(event.0), 0);
+        let rights = c::rd_kafka_DescribeCluster_result_authorized_operations(result, &mut count);
+        // Old brokers send no list. Others send an empty one to a user who lacks Describe.
+        Ok(rights.is_null() || count > 0)
     }
 }
 

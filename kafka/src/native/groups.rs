@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use rdkafka::bindings as c;
 use rdkafka::bindings::rd_kafka_consumer_group_state_t as State;
+use rdkafka::consumer::Consumer;
 use replay_common::Error;
 
 use super::request::{items, request, string};
@@ -25,7 +26,7 @@ impl Cluster {
     pub fn groups(&self) -> Result<GroupListing, Error> {
         // SAFETY: the result is of this request's type, and all that is read from it lives as long as `event`.
         self.ask(|client, timeout| unsafe {
-            let event = request(client, timeout.min(LONGEST_WAIT), |handle, options, queue| {
+            let event = request(client.client(), timeout.min(LONGEST_WAIT), |handle, options, queue| {
                 c::rd_kafka_ListConsumerGroups(handle, options, queue)
             })?;
             let result = c::rd_kafka_event_ListConsumerGroups_result(event.0);

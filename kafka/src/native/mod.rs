@@ -1,5 +1,5 @@
-//! What librdkafka offers and the `rdkafka` crate has no binding for. Each function copies its answer into plain values,
-//! so no pointer leaves this module.
+//! What librdkafka offers and the `rdkafka` crate has no sound binding for. Each function copies its answer into plain
+//! values, so no pointer leaves this module.
 #![allow(unsafe_code)]
 
 mod acls;
@@ -7,6 +7,7 @@ mod flush;
 mod groups;
 mod records;
 mod request;
+mod settings;
 mod topics;
 
 pub use acls::{Acl, Operation, Pattern, ResourceKind};

@@ -5,7 +5,7 @@ use std::time::Duration;
 use std::{ptr, slice};
 
 use rdkafka::bindings as c;
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::client::Client;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 
 use crate::Observer;
@@ -38,11 +38,11 @@ impl<T> Drop for Owned<T> {
 
 /// `send` starts the request. Returns its result, which is no error.
 pub(super) fn request(
-    client: &BaseConsumer<Observer>,
+    client: &Client<Observer>,
     timeout: Duration,
     send: impl FnOnce(*mut c::rd_kafka_t, *mut c::rd_kafka_AdminOptions_t, *mut c::rd_kafka_queue_t),
 ) -> KafkaResult<Owned<c::rd_kafka_event_t>> {
-    let (handle, millis) = (client.client().native_ptr(), timeout.as_millis().min(60_000) as i32);
+    let (handle, millis) = (client.native_ptr(), timeout.as_millis().min(60_000) as i32);
     // SAFETY: the client outlives the call. A request copies its options, and keeps its own reference to the queue.
     unsafe {
         let queue = Owned::new(c::rd_kafka_queue_new(handle), c::rd_kafka_queue_destroy, Code::Fail)?;
@@ -61,12 +61,12 @@ pub(super) fn request(
 
 /// The same, for a question that any broker can answer. `topic` keeps the search for one short.
 pub(super) fn request_of_any(
-    client: &BaseConsumer<Observer>,
+    client: &Client<Observer>,
     timeout: Duration,
     topic: Option<&str>,
     send: impl FnOnce(*mut c::rd_kafka_t, *mut c::rd_kafka_AdminOptions_t, *mut c::rd_kafka_queue_t),
 ) -> KafkaResult<Owned<c::rd_kafka_event_t>> {
-    let broker = answering_broker(client.client(), topic);
+    let broker = answering_broker(client, topic);
     request(client, timeout, |handle, options, queue| {
         if let Some(broker) = broker {
             // SAFETY: the options are alive.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use rdkafka::bindings as c;
 use rdkafka::bindings::rd_kafka_AclOperation_t::{RD_KAFKA_ACL_OPERATION_READ, RD_KAFKA_ACL_OPERATION_WRITE};
+use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaResult, RDKafkaErrorCode as Code};
 use replay_common::Error;
 
@@ -31,7 +32,7 @@ impl Cluster {
             let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
             let wanted = c::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
             let wanted = Owned::new(wanted, c::rd_kafka_TopicCollection_destroy, Code::Fail)?;
-            let event = request_of_any(client, timeout, topics.first().copied(), |handle, options, queue| {
+            let event = request_of_any(client.client(), timeout, topics.first().copied(), |handle, options, queue| {
                 c::rd_kafka_AdminOptions_set_include_authorized_operations(options, 1);
                 c::rd_kafka_DescribeTopics(handle, wanted.0, options, queue);
             })?;

@@ -19,7 +19,7 @@ const SHORTEST_RENEWAL: Duration = Duration::from_secs(1);
 const RENEWAL_IF_REFUSED: Duration = Duration::from_secs(5);
 const CHECK_SERVER: &str = "Check `sasl.oauthbearer.token.endpoint.url`, and that the token server is up.";
 
-/// Clients with the same login share tokens: a mirror makes many clients, and token servers have rate limits.
+/// Clients with the same login share tokens: a link makes many clients, and token servers have rate limits.
 static SHARED: Mutex<Vec<Weak<Tokens>>> = Mutex::new(Vec::new());
 
 pub(crate) struct Tokens {

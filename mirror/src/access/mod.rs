@@ -59,13 +59,19 @@ pub(crate) fn add(sides: &Sides, acls: &BTreeSet<Acl>) -> Result<(), Error> {
 }
 
 fn acls(side: &Side) -> Result<BTreeSet<Acl>, Error> {
-    let no_authorizer = || side.located(Error::setup("they have no authorizer", ""));
-    side.cluster.acls().and_then(|acls| acls.ok_or_else(no_authorizer)).map_err(|error| {
+    let read = || {
+        let acls = side.cluster.acls()?;
+        if acls.is_empty() && side.admin()?.lacks_authorizer()? {
+            return Err(side.located(Error::setup("they have no authorizer", "")));
+        }
+        Ok(acls)
+    };
+    read().map_err(|error| {
         explained(error, "Both clusters need an authorizer, and this user Describe on each. Else set `acls: false`.")
     })
 }
 
 fn explained(error: Error, remedy: &str) -> Error {
-    let error = error.context("the access rules are not mirrored");
+    let error = error.context("the access rules are not copied");
     if error.kind() == ErrorKind::Setup { error.with_remedy(remedy) } else { error }
 }

@@ -30,7 +30,7 @@ impl Side {
         if self.cluster.topics()?.contains_key(claims::TOPIC) { self.claims() } else { Ok(Claims::default()) }
     }
 
-    /// Returns once the claims are stored. `None` withdraws the claim of that key.
+    /// Returns once the claims are stored. `None` removes the claim of that key.
     pub(crate) fn write_claims(&self, claims: &[(String, Option<Claim>)]) -> Result<(), Error> {
         let observer = Observer::default();
         let producer: Client<FutureProducer<Observer>> =

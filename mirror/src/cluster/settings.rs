@@ -4,7 +4,7 @@ use replay_kafka::{Properties, bound_fetches, keep_offsets_ours};
 
 fn common(given: &Properties) -> Properties {
     let mut properties = given.clone();
-    // Fencing rests on a member's id and generation, and on getting every partition anew at each rebalance.
+    // Fencing rests on a member's id and generation, and on every partition being assigned again at each rebalance.
     for name in ["transactional.id", "group.instance.id", "group.protocol", "group.remote.assignor"] {
         properties.remove(name);
     }

@@ -91,7 +91,7 @@ fn round(running: &RunningLink, owned: &[PartitionPair], renew: bool) -> Result<
         match naming.on_target(name) {
             Ok(renamed) => selected.push((name.clone(), renamed)),
             Err(illegal @ Skip::Illegal { .. }) => {
-                round.problems.insert(format!("group {name} is not mirrored: {illegal}"));
+                round.problems.insert(format!("group {name} is not translated: {illegal}"));
             }
             Err(_) => {}
         }
@@ -121,7 +121,7 @@ fn round(running: &RunningLink, owned: &[PartitionPair], renew: bool) -> Result<
             }
             Err(error) => {
                 let remedy = error.remedy().unwrap_or_default();
-                round.problems.insert(format!("group {name} is not mirrored in full: {error}. {remedy}"));
+                round.problems.insert(format!("group {name} is not translated in full: {error}. {remedy}"));
             }
         }
     }

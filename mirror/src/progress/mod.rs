@@ -32,7 +32,7 @@ impl Progress {
         RawCommit { offset: self.next, metadata: self.note.text(self.next) }
     }
 
-    /// Nothing of a source that was made anew is copied, so all of it is lag.
+    /// Nothing of a source that was truncated or recreated is copied, so all of it is lag.
     pub(crate) fn copied(&self) -> i64 {
         if self.next == DIVERGED { 0 } else { self.next }
     }

@@ -16,14 +16,14 @@ pub(crate) struct Note {
     pub topic_id: Option<String>,
     pub last: Option<LastRecord>,
     pub stop: Option<Stop>,
-    /// How many offsets, and how many truncations, `auto.offset.reset` has passed over.
+    /// How many offsets, and how many truncations, `auto.offset.reset` has skipped.
     pub missed: u32,
     pub truncations: u32,
     /// Where the copy ended at the last such truncation. Stamps rise only from there.
     pub since: i64,
 }
 
-/// The last record that was read from the source. It tells that log from one that was cut back and has grown again.
+/// The last record that was read from the source. It tells that log from one that was truncated and has grown again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct LastRecord {
     pub offset: i64,

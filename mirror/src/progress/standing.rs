@@ -1,4 +1,4 @@
-//! Holds the link's commits against the source's logs.
+//! Compares the link's commits with the source's logs.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -65,8 +65,9 @@ pub(crate) fn standings(
             continue;
         };
         let (committed, note) = progress.remove(partition).map(|it| (Some(it.next), it.note)).unwrap_or_default();
-        let is_anew = note.topic_id.as_ref().zip(pair.source_topic_id.as_ref()).is_some_and(|(then, now)| then != now);
-        let is_beyond = is_anew || beyond.found.contains_key(partition) || replaced.found.contains_key(partition);
+        let is_recreated =
+            note.topic_id.as_ref().zip(pair.source_topic_id.as_ref()).is_some_and(|(then, now)| then != now);
+        let is_beyond = is_recreated || beyond.found.contains_key(partition) || replaced.found.contains_key(partition);
         let position = Position { start, end, committed, is_beyond };
         let stop = stop_at(position, note.stop.clone(), pair.is_merged);
         answers.found.insert(partition.clone(), Standing { position, note: Note { stop, ..note } });
@@ -83,7 +84,7 @@ fn in_this_turn(pair: &PartitionPair, commit: Option<Progress>) -> Option<Progre
 fn stop_at(position: Position, noted: Option<Stop>, is_merged: bool) -> Option<Stop> {
     let (offset, start) = (position.committed?, position.start);
     let stop = |offset, cause, detail| Some(Stop { offset, cause, detail });
-    let diverged = "its source was truncated or made anew";
+    let diverged = "its source was truncated or recreated";
     match noted {
         Some(Stop { cause: Cause::Foreign, .. }) if !is_merged => noted,
         Some(Stop { cause: Cause::Diverged, .. }) if offset == DIVERGED => noted,

@@ -73,7 +73,7 @@ impl Cause {
                  to its end, and set the source's `auto.offset.reset`."
             }
             Self::Missed | Self::Diverged => {
-                "Delete the copy to have it made anew, or set the source's `auto.offset.reset` to go on regardless."
+                "Delete the copy to have it copied again, or set the source's `auto.offset.reset` to go on anyway."
             }
             Self::Foreign => "Delete that topic.",
             Self::Unavailable => "Bring back the brokers that hold its replicas. It then goes on by itself.",

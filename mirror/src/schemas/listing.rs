@@ -65,7 +65,7 @@ pub(super) async fn subjects(registry: &Client, query: &[(&str, &str)], first: V
         // Set up to join groups and artifacts into one name, it lists other subjects than the default group's.
         if first.is_empty() || first.iter().any(|name| all.contains_key(name)) {
             let wanted = all.into_iter().filter(|(_, is_live)| is_asked_for(query, *is_live)).map(|(name, _)| name);
-            let names = std::collections::BTreeSet::from_iter(wanted.chain(first)).into_iter().collect();
+            let names = wanted.chain(first).collect();
             return Ok(Listing { names, apicurio: Some(apicurio) });
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use replay_common::text::plural;
 use replay_kafka::{Described, Partition, TopicDetails, Unavailable};
 
 use crate::claims::{Claim, Claims, CutOver};
@@ -41,7 +42,7 @@ impl View {
         self.claims.withdrawn(topic, source_id).filter(|(_, it)| self.still_has(topic, it.topic_id.as_ref()))
     }
 
-    /// False too if the topic was made anew since it had this id.
+    /// False too if the topic was recreated since it had this id.
     fn still_has(&self, topic: &str, id: Option<&String>) -> bool {
         self.topics.contains_key(topic) && id.zip(self.topic_id(topic)).is_none_or(|(then, now)| *then == now)
     }
@@ -169,15 +170,15 @@ pub(super) fn decide(link: &Link, name: &str, source: &View, target: &View, may_
     });
     let ended = target.cut_over(&copy, &source.id).filter(|(it, _)| it.source_topic == name);
     if let Some((claim, cut_over)) = ended.filter(|(ours, _)| arrival.is_none_or(|(its, _)| its.turn <= ours.turn)) {
-        // What the way back writes there is no stray.
-        return match if source.is_copy_from(name, &target.id) { 0 } else { source.gained(name, &cut_over.source_ends) }
-        {
-            0 => Verdict::Finished(pair(Some(claim), None)),
-            gained => blocked(
-                format!("its link is finished, and it has gained {gained} offsets since"),
-                "Move its producers to the target, and send those records again there.",
-            ),
-        };
+        let gained = source.gained(name, &cut_over.source_ends);
+        // After a cut-over, only the way back may write to the source.
+        if gained == 0 || source.is_copy_from(name, &target.id) {
+            return Verdict::Finished(pair(Some(claim), None));
+        }
+        return blocked(
+            format!("its link is finished, and it has gained {} since", plural(gained.unsigned_abs(), "offset")),
+            "Move its producers to the target, and send those records again there.",
+        );
     }
     for returning in upstream.iter().filter(|claim| claim.route.contains(&target.id)) {
         match (exists, link.merge, returning.merge) {
@@ -229,7 +230,7 @@ fn missing_right(name: &str, copy: &str, source: &View, target: &View) -> Option
     }
     // With the target's defaults, the copy of a compacted topic would lose its old records.
     let is_unknown = details.is_some() && !source.settings.contains_key(name) && !target.topics.contains_key(copy);
-    let remedy = "Grant DescribeConfigs on it, or make its copy by hand.";
+    let remedy = "Grant DescribeConfigs on it, or create its copy by hand.";
     is_unknown.then(|| blocked("the source does not tell its settings".into(), remedy))
 }
 

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 pub(super) use decision::{TopicPair, Verdict};
 pub(super) use plan::TopicPlan;
-pub(super) use provision::try_creating;
+pub(super) use provision::{CREATE_BY_HAND, try_creating};
 use replay_common::Error;
 use replay_common::text::plural;
 use replay_kafka::{Partition, Unavailable};

@@ -13,6 +13,7 @@ use crate::outage;
 
 /// A claim whose topic is still missing after this long is left over from a deleted topic.
 const ABANDONED_AFTER_MS: i64 = 60_000;
+pub(crate) const CREATE_BY_HAND: &str = "Create that topic, or add its partitions, by hand.";
 
 #[derive(Default)]
 pub(super) struct Provisioned {
@@ -90,7 +91,7 @@ impl Provisioned {
         };
         match answer {
             Ok(()) => self.changed = true,
-            Err(code) => self.problems.push(format!("{}. Make it so by hand.", refusal(pair, code))),
+            Err(code) => self.problems.push(format!("{}. {CREATE_BY_HAND}", refusal(pair, code))),
         }
         Ok(())
     }
@@ -108,7 +109,7 @@ pub(crate) fn try_creating(admin: &Admin, pair: &TopicPair) -> Result<Creation, 
 
 fn refusal(TopicPair { source, target, source_partitions, .. }: &TopicPair, code: Code) -> String {
     format!(
-        "topic {source} is not copied in full: the target refuses to make {target} with {source_partitions} partitions: {code}"
+        "topic {source} is not copied in full: the target refuses to create {target} with {source_partitions} partitions: {code}"
     )
 }
 
