@@ -42,7 +42,7 @@ groups:
         expr: max by (job) (replay_group_log_truncations > 0 or replay_log_truncations_total > 0)
         labels: {severity: warning}
         annotations:
-          summary: "A log of the journal was cut back or made anew. `replay offsets show --json` says which."
+          summary: "A log of the journal was truncated or recreated. `replay offsets show --json` says which."
 
       - alert: ReplayStorageLoss
         expr: max by (job) (replay_storage_loss{certainty="certain"}) > 0
@@ -169,7 +169,7 @@ groups:
         annotations:
           summary: "The group {{ $labels.group }} has stopped on the source, and must not move yet. See `replay status`."
 
-      # It lasts until the copy is made anew, as the link's commits remember a loss.
+      # It lasts until the copy is recreated, as the link's commits remember a loss.
       - alert: ReplayMirrorPassedOver
         expr: max by (job, link) (replay_mirror_missed_records > 0 or replay_mirror_log_truncations > 0)
         labels: {severity: warning}

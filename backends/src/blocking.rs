@@ -142,7 +142,7 @@ impl Layer for Blocking {
             statements.push(Statement::new("INSERT INTO blocked_origin_log (url) SELECT '' WHERE false"));
         }
         self.pool.session(&[]).await?.transaction(statements).await?;
-        self.pool.fill().await
+        self.pool.open_minimum().await
     }
 }
 

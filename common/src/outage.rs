@@ -63,6 +63,37 @@ impl Outages {
         retry(policy, call).await.inspect(|_| backoff.succeeded())
     }
 
+    /// As [`Self::retry`], but a refusal, which waiting would not mend, is given as the inner error.
+    #[doc(hidden)]
+    pub async fn retry_unless_refused<T, F>(
+        &self,
+        server: &str,
+        call: impl Fn() -> F,
+    ) -> Result<Result<T, Error>, Error>
+    where
+        F: Future<Output = Result<T, Error>>,
+    {
+        let attempt = || async {
+            match call().await {
+                Err(error) if error.kind() != ErrorKind::Refused => Err(error),
+                outcome => Ok(outcome),
+            }
+        };
+        self.retry(server, attempt).await
+    }
+
+    /// As [`Self::watch`], but `call` fails as an outage at the `deadline`.
+    #[doc(hidden)]
+    pub async fn within<T>(
+        &self,
+        server: &str,
+        deadline: Duration,
+        call: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let late = |_| Err(Error::new(ErrorKind::Outage, format!("no answer in {deadline:?}")));
+        self.watch(server, timeout(deadline, call)).await.unwrap_or_else(late)
+    }
+
     /// Repeats `call` through outages of `server`, for as long as `keep_trying` says. Blocks.
     pub fn wait_out<T>(
         &self,

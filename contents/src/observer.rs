@@ -13,7 +13,11 @@ impl Operation {
     pub(crate) const ALL: [Self; 3] = [Self::Lookup, Self::Read, Self::Write];
 
     pub fn name(self) -> &'static str {
-        ["lookup", "read", "write"][self as usize]
+        match self {
+            Self::Lookup => "lookup",
+            Self::Read => "read",
+            Self::Write => "write",
+        }
     }
 }
 

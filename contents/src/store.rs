@@ -71,7 +71,8 @@ impl Store {
     ) -> Result<Self, Error> {
         let throttles = Operation::ALL.map(|operation| {
             let label = server.trim_start_matches("the ").to_owned();
-            let width = gauge!("replay_file_requests_allowed", "server" => label, "operation" => operation.name());
+            let width =
+                move || gauge!("replay_file_requests_allowed", "server" => label, "operation" => operation.name());
             Throttle::new(limits.requests, limits.outages.backoff(&server), width)
         });
         let (inner, is_read_only, allows_deleting) =
@@ -175,12 +176,15 @@ impl Store {
         self.read_through(self.throttle(Operation::Read).enter().await, (id, length), Compression::None, drop).await
     }
 
-    /// The same, and it gives the whole file.
-    pub async fn fetch(&self, id: &FileId) -> Result<Condition<Bytes>, Error> {
-        let (slot, mut bytes) = (self.throttle(Operation::Read).enter().await, Vec::new());
-        let condition =
-            self.read_through(slot, (id, None), Compression::None, |chunk| bytes.extend_from_slice(&chunk)).await?;
-        Ok(condition.map(|_| bytes.into()))
+    /// The same, and it also gives the file unless that has more than `most` bytes.
+    pub async fn fetch(&self, id: &FileId, most: usize) -> Result<Condition<(u64, Option<Bytes>)>, Error> {
+        let (slot, mut kept) = (self.throttle(Operation::Read).enter().await, Some(Vec::new()));
+        let keep = |chunk: Bytes| match &mut kept {
+            Some(bytes) if bytes.len() + chunk.len() <= most => bytes.extend_from_slice(&chunk),
+            _ => kept = None,
+        };
+        let condition = self.read_through(slot, (id, None), Compression::None, keep).await?;
+        Ok(condition.map(|length| (length, kept.map(Bytes::from))))
     }
 
     /// Writes a file that is in memory, in the compression `from`. It is checked again only if it must be converted.

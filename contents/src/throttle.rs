@@ -1,6 +1,6 @@
 //! Holds requests to their [`Window`], pauses them all after a failure, and reports an outage.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use metrics::Gauge;
@@ -19,7 +19,8 @@ pub(crate) struct Throttle {
     state: Mutex<State>,
     /// From a second failure in a row to the next success.
     is_down: watch::Sender<bool>,
-    gauge: Gauge,
+    /// Made at the first request, so that a kind of request that is never sent has no series.
+    gauge: LazyLock<Gauge, Box<dyn FnOnce() -> Gauge + Send>>,
 }
 
 struct State {
@@ -46,16 +47,20 @@ pub(crate) struct Slot {
 
 impl Throttle {
     /// `gauge` shows the width.
-    pub(crate) fn new(widest: usize, backoff: Backoff, gauge: Gauge) -> Arc<Self> {
+    pub(crate) fn new(widest: usize, backoff: Backoff, gauge: impl FnOnce() -> Gauge + Send + 'static) -> Arc<Self> {
         let (window, paused_until) = (Window::new(widest), Instant::now());
         let permits = window.width();
         let state = State { window, permits, paused_until, epoch: 0, has_failed: false, successes: 0, backoff };
-        gauge.set(permits as f64);
+        let shown = move || {
+            let gauge = gauge();
+            gauge.set(permits as f64);
+            gauge
+        };
         Arc::new(Self {
             permits: Arc::new(Semaphore::new(permits)),
             state: state.into(),
             is_down: watch::Sender::new(false),
-            gauge,
+            gauge: LazyLock::new(Box::new(shown)),
         })
     }
 
@@ -64,6 +69,7 @@ impl Throttle {
     }
 
     pub(crate) async fn enter(self: &Arc<Self>) -> Slot {
+        LazyLock::force(&self.gauge);
         let permit = self.permits.clone().acquire_owned().await.ok();
         let mut slot = Slot { throttle: self.clone(), permit, epoch: 0, successes: 0, since: Instant::now() };
         loop {
@@ -169,7 +175,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn files_that_fail_beside_good_ones_slow_nothing_down() {
-        let throttle = Throttle::new(64, Outages::default().backoff("the source"), Gauge::noop());
+        let throttle = Throttle::new(64, Outages::default().backoff("the source"), Gauge::noop);
         let mut slots = free_slots(&throttle);
         slots.pop().unwrap().succeeded(None);
         slots.into_iter().for_each(|slot| slot.failed(&Error::new(ErrorKind::Suspect, "403")));
@@ -179,7 +185,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn failures_that_come_together_halve_it_once_and_it_waits_as_long_as_it_is_asked() {
         let outages = Outages::default();
-        let throttle = Throttle::new(64, outages.backoff("the source"), Gauge::noop());
+        let throttle = Throttle::new(64, outages.backoff("the source"), Gauge::noop);
         let busy = Error::new(ErrorKind::Outage, "503").with_retry_after(Duration::from_secs(7));
         for (width, is_down) in [(16, false), (8, true), (4, true)] {
             let slots = free_slots(&throttle);

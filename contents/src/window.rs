@@ -55,7 +55,7 @@ impl Window {
         }
         let Round { answers, time, was_full } = std::mem::take(&mut self.round);
         let mean = time / answers;
-        // Nothing queues in a narrow window, so it measures the distance anew, which may have changed.
+        // Nothing queues in a narrow window, so it measures the distance again, which may have changed.
         let best = *self.best.insert(self.best.filter(|_| self.width > NARROW).map_or(mean, |best| best.min(mean)));
         if mean > 4 * best + NOISE {
             self.width = (self.width - self.width / 8).max(NARROW);

@@ -86,7 +86,7 @@ def m():
 
 @pytest.fixture
 def a(own, servers, m):
-    """The source of a mirror link, whose target is `b`."""
+    """The source of a link, whose target is `b`."""
     return own(Site(servers, "kafka", m))
 
 

@@ -2,6 +2,7 @@
 
 import gzip
 import itertools
+import re
 import shutil
 import tempfile
 import threading
@@ -141,6 +142,8 @@ def test_a_message_that_names_no_file_is_recorded(mirror):
     mirror.run("contents")
     mirror.folder.assert_holds([good])
     assert mirror.redis.client().dbsize() == len(values)
+    kinds = {it.value: it.fields["exc"][-1].partition(":")[0] for it in mirror.redis.records()}
+    assert kinds == dict.fromkeys(values, "Malformed") | {b"\xc1": "Undecodable"}
     assert mirror.journal.lag() == 0
 
 
@@ -163,7 +166,10 @@ def test_an_outage_of_the_source_is_never_not_found(mirror, own, fault):
     relay.resume()
     mirror.source.fault = lambda _: None
     worker.wait_until(lambda: mirror.journal.lag() == 0, "the later files")
-    assert f'replay_file_decisions_total{{decision="copied"}} {1 + len(later)}' in get(address, "/metrics")[1]
+    metrics = get(address, "/metrics")[1]
+    assert f'replay_file_decisions_total{{decision="copied"}} {1 + len(later)}' in metrics
+    sent = re.findall(r'replay_file_requests_allowed\{server="(\w+)",operation="(\w+)"', metrics)
+    assert set(sent) == {("source", "read"), ("destination", "lookup"), ("destination", "write")}
     worker.stop()
     mirror.folder.assert_holds(later)
     assert mirror.records() == {}

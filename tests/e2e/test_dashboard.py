@@ -170,7 +170,7 @@ def check_rates(fleet, screen, copied):
     screen.shows("Time to write a batch", {"graph": Between(0, 300), "files": Between(0, 300)})
     screen.shows("Files a second by decision", {"files: copied": rate_of(60), "files: in_dst": rate_of(20)})
     screen.shows("File bytes copied a second", {"files": rate_of(sum(file.length for file in new))})
-    allowed = itertools.product(("source", "destination"), ("lookup", "read", "write"))
+    allowed = [("source", "read"), ("destination", "lookup"), ("destination", "write")]
     screen.shows("Requests allowed", {f"files: {server} {operation}": 8 for server, operation in allowed})
     screen.shows("Records copied a second", {fleet.link: rate_of(50)})
     screen.shows("Link bytes a second", {fleet.link: rate_of(5000)})

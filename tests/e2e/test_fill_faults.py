@@ -238,18 +238,18 @@ def test_messages_that_age_out_meanwhile_are_reported(journal, postgresql, repla
 
 
 @pytest.mark.parametrize("size", [100, 3000])
-def test_a_topic_that_was_made_anew_is_read_from_its_start(size, journal, postgresql, replay):
+def test_a_topic_that_was_recreated_is_read_from_its_start(size, journal, postgresql, replay):
     journal.publish(MESSAGES)
     config = {"storage": postgresql.config(), "journal_client": journal.client()}
     kill_after_a_window(replay, config, windows=2)
     journal.delete("content")
     journal.publish(new := of_type(archive_shaped(size, seed=5), "content"))
 
-    assert "Truncated or made anew: 1 log" in replay.run(config, *FILL).stdout
+    assert "Truncated or recreated: 1 log" in replay.run(config, *FILL).stdout
     postgresql.assert_holds(new[:20] + new[-20:])
 
 
-def test_the_first_worker_notices_a_topic_made_anew_during_the_index_builds(journal, postgresql, replay):
+def test_the_first_worker_notices_a_topic_recreated_during_the_index_builds(journal, postgresql, replay):
     journal.publish(MESSAGES)
     config = {"storage": postgresql.config(), "journal_client": journal.client()}
     fill = replay.start(config, *FILL)
@@ -261,5 +261,5 @@ def test_the_first_worker_notices_a_topic_made_anew_during_the_index_builds(jour
         journal.publish(new := of_type(archive_shaped(3000, seed=5), "content"))
     fill.wait()
 
-    assert "Truncated or made anew: 1 log" in replay.run(config).stdout
+    assert "Truncated or recreated: 1 log" in replay.run(config).stdout
     postgresql.assert_holds(new[:20])

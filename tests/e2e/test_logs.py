@@ -186,13 +186,13 @@ def test_a_commit_past_the_end_reads_the_log_again(config, journal, postgresql, 
     worker = replay.run(config())
 
     assert re.search("ERROR.* offset 1000 is past the end", worker.stderr)
-    assert "Truncated or made anew: 1 log." in worker.stdout
+    assert "Truncated or recreated: 1 log." in worker.stdout
     assert json.loads(replay.run(config(), "status", "--json").stdout)["truncated"] == 1
     assert journal.lag() == 0
     postgresql.assert_holds(ORIGINS)
 
 
-def test_a_topic_made_anew_under_a_worker_is_read_from_its_start(config, journal, postgresql, replay):
+def test_a_topic_recreated_under_a_worker_is_read_from_its_start(config, journal, postgresql, replay):
     journal.publish(ORIGINS[:25])
     worker = replay.start(config(on_eof=None))
     worker.wait_until(lambda: journal.lag() == 0, "the old topic")
@@ -205,7 +205,7 @@ def test_a_topic_made_anew_under_a_worker_is_read_from_its_start(config, journal
     assert journal.lag() == 0
 
 
-def test_a_topic_that_is_made_anew_and_outgrows_a_frozen_worker(config, journal, postgresql, replay):
+def test_a_topic_that_is_recreated_and_outgrows_a_frozen_worker(config, journal, postgresql, replay):
     journal.publish(ORIGINS[:10])
     worker = replay.start(config(on_eof=None, **{"topic.metadata.refresh.interval.ms": 1000}))
     worker.wait_until(lambda: journal.lag() == 0, "the old topic")
@@ -217,7 +217,7 @@ def test_a_topic_that_is_made_anew_and_outgrows_a_frozen_worker(config, journal,
 
     worker.wait_until(lambda: postgresql.count("origin") == len(ORIGINS), "the new topic")
     worker.stop()
-    assert "Truncated or made anew: 1 log." in worker.stdout
+    assert "Truncated or recreated: 1 log." in worker.stdout
 
 
 def test_a_log_that_was_replaced_and_is_longer_is_read_from_its_start(config, journal, postgresql, replay):

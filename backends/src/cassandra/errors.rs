@@ -93,7 +93,7 @@ fn in_pool(error: &ConnectionPoolError) -> Error {
             "Set `replayer.cassandra.tls.cert_file` to a certificate that the nodes accept."
         }
         Some(HandshakeFailure::NotTls) => {
-            "the node does not speak TLS on this port: check `port` and `replayer.cassandra.tls`"
+            "Check `port` and `replayer.cassandra.tls`: the node does not speak TLS on this port."
         }
     };
     Error::setup(error.to_string(), remedy)
@@ -101,12 +101,14 @@ fn in_pool(error: &ConnectionPoolError) -> Error {
 
 fn from_server(code: &DbError, message: &str) -> Error {
     let (kind, remedy) = classify(code, message);
-    let error = Error::new(kind, printable(message));
+    let mut error = Error::new(kind, printable(message));
+    if let Some(remedy) = remedy {
+        error = error.with_remedy(remedy);
+    }
     // A request is small whatever its object, so a timeout tells only of the replicas that it went to. The batch is
     // halved all the same, as on a busy cluster one of thousands of requests fails in each attempt.
     let is_timeout = matches!(code, DbError::ReadTimeout { .. } | DbError::WriteTimeout { .. });
-    let error = if is_timeout { error.blameless() } else { error };
-    remedy.into_iter().fold(error, Error::with_remedy)
+    if is_timeout { error.blameless() } else { error }
 }
 
 fn classify(code: &DbError, message: &str) -> (ErrorKind, Option<&'static str>) {
@@ -125,7 +127,7 @@ fn classify(code: &DbError, message: &str) -> (ErrorKind, Option<&'static str>) 
         // The operator's limit is lower than the default. Halves of the call make smaller batches.
         DbError::Invalid if says("Batch too large") => ErrorKind::Refused,
         DbError::Invalid if says("disk usage") => ErrorKind::Outage,
-        DbError::Invalid if says("Guardrail") && says("consistency") => return setup("change `consistency_level`"),
+        DbError::Invalid if says("Guardrail") && says("consistency") => return setup("Change `consistency_level`."),
         DbError::Invalid if says("Guardrail") && says("_timestamp") => {
             return setup(
                 "Check this machine's clock, and that `minimum_timestamp_fail_threshold` is above the hour by which \
@@ -139,7 +141,7 @@ fn classify(code: &DbError, message: &str) -> (ErrorKind, Option<&'static str>) 
         // Its counts include the replicas that are joining, so they cannot tell that a level will never be met.
         DbError::Unavailable { .. } => ErrorKind::Outage,
 
-        // The node has restarted, or has dropped the statement again since the driver prepared it anew.
+        // The node has restarted, or has dropped the statement again since the driver last prepared it.
         DbError::Unprepared { .. } => ErrorKind::Outage,
         DbError::Overloaded | DbError::IsBootstrapping | DbError::RateLimitReached { .. } => ErrorKind::Outage,
         DbError::SyntaxError | DbError::ConfigError => return setup("Check that the server is Cassandra 4 or later."),

@@ -39,7 +39,7 @@ impl HttpClient {
             None => builder,
             Some("") => builder.no_proxy(),
             Some(proxy) => builder.proxy(Proxy::all(proxy).map_err(|_| {
-                Error::setup("the proxy in `session_kwargs.proxies` is no URL", "write it as http://host:port")
+                Error::setup("the proxy in `session_kwargs.proxies` is no URL", "Write it as http://host:port.")
             })?),
         };
         let http = with_tls(builder, config)?.build().map_err(tls_error)?;
@@ -79,7 +79,7 @@ pub(crate) fn in_transport(error: reqwest::Error) -> Error {
         Some(HandshakeFailure::ClientRejected) => "Set `session_kwargs.cert` to a certificate that the server accepts.",
         Some(HandshakeFailure::NotTls) => FIX_THE_URL,
         None if misdirected => FIX_THE_URL,
-        None if text.contains("proxy authentication required") => "put the proxy's user and password in its URL",
+        None if text.contains("proxy authentication required") => "Put the proxy's user and password in its URL.",
         None if unsent => return Error::from_source(ErrorKind::Outage, &error),
         None => return Error::from_source(ErrorKind::Suspect, &error),
     };

@@ -59,7 +59,7 @@ impl Config {
         Ok(config)
     }
 
-    /// For a caller that limits its own requests, and would otherwise connect anew for each one above the pool's size.
+    /// For a caller that limits its own requests, and would otherwise connect again for each one above the pool's size.
     pub(crate) fn keeping_all_connections(self) -> Self {
         Self { idle_connections: usize::MAX, ..self }
     }

@@ -178,7 +178,7 @@ async fn a_fatal_error_gets_a_new_producer() {
         brokers.0.request_errors(request, &[error]);
         let (writer, batch) = (brokers.writer(MINUTE, &[]), origins(1));
         let error = writer.add(&batch).await.unwrap_err();
-        assert!(error.kind() == ErrorKind::Outage && error.to_string().contains("must start anew"), "{error}");
+        assert!(error.kind() == ErrorKind::Outage && error.to_string().contains("must be restarted"), "{error}");
         assert_eq!((writer.add(&batch).await, brokers.messages()), (Ok(Vec::new()), 1));
     }
 }

@@ -44,7 +44,7 @@ impl Producer {
         let (code, reason) = self.client.client().fatal_error()?;
         Some(match denies_idempotence(code) && !self.idempotent_by_default {
             true => Error::setup(reason, "Grant this user `IdempotentWrite`, or set `enable.idempotence: false`."),
-            false => Error::new(ErrorKind::Outage, reason).context("the producer must start anew"),
+            false => Error::new(ErrorKind::Outage, reason).context("the producer must be restarted"),
         })
     }
 

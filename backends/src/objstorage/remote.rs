@@ -23,6 +23,7 @@ const LARGEST_REPLY: usize = 1 << 20;
 const LONGEST_BIN_HEAD: usize = 5;
 /// No space, a read-only file system, and a quota, as Python words them.
 const FULL_DISK: [&str; 3] = ["[Errno 28]", "[Errno 30]", "[Errno 122]"];
+const FIX_THE_SERVER: &str = "Read the RPC server's log, and mend its config or the rights to its files.";
 
 pub(crate) struct Config(http::Config);
 
@@ -53,16 +54,13 @@ fn obj_id(id: &FileId) -> (&'static str, Value) {
 }
 
 /// By the class of the server's exception, where that says more than the status.
-fn classify(class: &str, route: &str) -> Option<(ErrorKind, Option<&'static str>)> {
+fn classify(class: &str, route: &str) -> Option<ErrorKind> {
     Some(match class {
-        "PermissionError" if route == "content/delete" => (ErrorKind::Refused, None),
-        "ReadOnlyObjStorageError" if route == "content/delete" => (ErrorKind::Refused, None),
-        "PermissionError" | "ReadOnlyObjStorageError" => {
-            (ErrorKind::Setup, Some("Read the RPC server's log, and mend its config or the rights to its files."))
-        }
+        "PermissionError" | "ReadOnlyObjStorageError" if route == "content/delete" => ErrorKind::Refused,
+        "PermissionError" | "ReadOnlyObjStorageError" => ErrorKind::Setup,
         // The last is for an id without the server's primary hash.
-        "ObjCorruptedError" | "KeyError" => (ErrorKind::Refused, None),
-        "NoBackendsLeftError" => (ErrorKind::Outage, None),
+        "ObjCorruptedError" | "KeyError" => ErrorKind::Refused,
+        "NoBackendsLeftError" => ErrorKind::Outage,
         _ => return None,
     })
 }
@@ -86,7 +84,8 @@ impl Remote {
             Err(match (part("type"), classify(part("type"), route)) {
                 ("ObjNotFoundError", _) => return Ok(None),
                 ("OSError", _) if FULL_DISK.iter().any(|it| cause.contains(it)) => Error::new(ErrorKind::Outage, cause),
-                (_, Some((kind, remedy))) => remedy.into_iter().fold(Error::new(kind, cause), Error::with_remedy),
+                (_, Some(ErrorKind::Setup)) => Error::setup(cause, FIX_THE_SERVER),
+                (_, Some(kind)) => Error::new(kind, cause),
                 ("" | "NotFound", _) if status == StatusCode::NOT_FOUND => {
                     Error::setup(by_status.to_string(), FIX_THE_URL)
                 }

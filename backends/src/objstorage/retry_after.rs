@@ -7,8 +7,10 @@ use replay_common::Error;
 use reqwest::header::{HeaderMap, RETRY_AFTER};
 
 pub(super) fn with_retry_after(error: Error, headers: &HeaderMap) -> Error {
-    let asked = headers.get(RETRY_AFTER).and_then(|value| pause_in(value.to_str().ok()?, Utc::now()));
-    asked.into_iter().fold(error, Error::with_retry_after)
+    match headers.get(RETRY_AFTER).and_then(|value| pause_in(value.to_str().ok()?, Utc::now())) {
+        Some(pause) => error.with_retry_after(pause),
+        None => error,
+    }
 }
 
 /// `Retry-After` is seconds, or a date.

@@ -1,4 +1,4 @@
-//! Whether a database is one that we can fill.
+//! Checks the schema, and the rights of the user.
 
 use replay_common::{Error, ErrorKind};
 use replay_storage::Access;
@@ -64,7 +64,7 @@ pub(super) async fn check(pool: &Pool, access: Access) -> Result<(), Error> {
         return Err(Error::new(ErrorKind::Outage, "the database is read-only").context(session.server()));
     }
     drop(session);
-    pool.fill().await
+    pool.open_minimum().await
 }
 
 /// The rights that replacing objects needs beyond those of adding them.

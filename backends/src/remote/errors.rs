@@ -58,7 +58,7 @@ impl Failure {
     pub(super) fn without_objects(self) -> Error {
         match self.kind() {
             ErrorKind::Refused => {
-                Error::setup(self.error.to_string(), format!("{FIX_THE_SERVER}; if it has a `buffer` step, remove it"))
+                Error::setup(self.error.to_string(), format!("{FIX_THE_SERVER} If it has a `buffer` step, remove it."))
             }
             _ => self.error,
         }

@@ -150,12 +150,12 @@ impl<'a> Run<'a> {
     }
 
     fn ending(&self, now: Instant) -> Option<Ending> {
-        let landed = self.in_flight.count() == 0;
+        let is_drained = self.in_flight.count() == 0;
         if let Some(stop_by) = self.stop_by {
-            return (landed || now >= stop_by).then_some(Ending::Stopped);
+            return (is_drained || now >= stop_by).then_some(Ending::Stopped);
         }
         let all_taken_in = self.intake.is_quota_met() || (self.ended && !self.intake.is_blocked());
-        (all_taken_in && landed && self.queues.is_empty()).then_some(Ending::Finished)
+        (all_taken_in && is_drained && self.queues.is_empty()).then_some(Ending::Finished)
     }
 
     fn on_event(&mut self, event: Event) {

@@ -68,7 +68,7 @@ impl Failure {
         Self { kind, causes: vec![cause.into()], object }
     }
 
-    pub(crate) fn of_decoding(error: DecodeError, object: Option<Entry>) -> Self {
+    pub fn of_decoding(error: DecodeError, object: Option<Entry>) -> Self {
         match error {
             DecodeError::Undecodable(cause) => Self::new(Kind::Undecodable, cause, object),
             DecodeError::Malformed(cause) => Self::new(Kind::Malformed, cause, object),

@@ -43,7 +43,7 @@ impl Recorder {
             let key = record.key(time);
             let put = || async {
                 let is_repeat = attempts.fetch_add(1, Ordering::Relaxed) > 0;
-                // An attempt whose answer was lost may have landed.
+                // An attempt whose answer was lost may have been stored.
                 Ok(reporter.put_new(&key, &value).await? || (is_repeat && reporter.holds(&key, &value).await))
             };
             if self.outages.retry("Redis", put).await.map_err(cannot)? {

@@ -1,7 +1,7 @@
 //! What a message of the `content` topic says of its file. Pure.
 
 use bytes::Bytes;
-use replay_model::Value;
+use replay_model::{DecodeError, Value};
 use replay_storage::objstorage::{FileId, Hash};
 
 use super::owner::{field, text};
@@ -17,15 +17,15 @@ pub struct FileMessage {
 }
 
 impl FileMessage {
-    pub fn decode(message: &Bytes) -> Result<Self, String> {
-        let fields = Value::decode(message, Value::MAX_DEPTH).map_err(|error| error.to_string())?;
+    pub fn decode(message: &Bytes) -> Result<Self, DecodeError> {
+        let fields = Value::decode(message, Value::MAX_DEPTH)?;
         let digest = |hash: Hash| match field(&fields, hash.name()) {
             None | Some(Value::Nil) => None,
             Some(Value::Bin(digest)) => Some((hash, &digest[..])),
             Some(_) => Some((hash, &[][..])),
         };
-        let id =
-            FileId::new(Hash::ALL.into_iter().filter_map(digest)).ok_or("it has no hash, or one of the wrong size")?;
+        let id = FileId::new(Hash::ALL.into_iter().filter_map(digest))
+            .ok_or_else(|| DecodeError::Malformed("it has no hash, or one of the wrong size".into()))?;
         let length = match field(&fields, "length") {
             Some(Value::Int(length)) => length.to_i64().and_then(|length| length.try_into().ok()),
             _ => None,

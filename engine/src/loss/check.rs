@@ -218,7 +218,7 @@ impl CheckRun<'_> {
     ) -> Result<BTreeMap<Partition, Vec<Record>>, Error> {
         let within_the_logs = spans.into_iter().filter_map(|(partition, span)| {
             let log = self.positions.get(&partition)?;
-            // A log that ends before its commit was made anew, and the commit says nothing of it.
+            // A log that ends before its commit was recreated, and the commit says nothing of it.
             let end = if log.is_beyond { log.start } else { span.end.min(log.end) };
             Some((partition, span.start.max(log.start)..end))
         });

@@ -69,13 +69,13 @@ pub(super) enum Command {
     Fill(fill::Options),
     /// Copy the contents' files from one object storage to another, or verify them
     Contents(contents::Options),
-    /// Show the lag, members and failures of the group, or of each mirror link
+    /// Show the lag, members and failures of the group, or of each link
     Status(status::Options),
     /// Show, export, import or move the group's offsets
     Offsets(offsets::Options),
     /// Copy topics and group offsets from one Kafka cluster to another
     Mirror(mirror::Options),
-    /// Take a mirror link's schemas along: proxy, export, import
+    /// Take a link's schemas along: proxy, export, import
     Schemas(schemas::Options),
     /// Count, read, retry or delete the records of failures
     Errors(errors::Options),

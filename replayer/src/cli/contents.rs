@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::json_list::JsonList;
 use super::output;
-use super::stretch::Stretch;
+use super::scan_range::ScanRange;
 use crate::jobs::JobContext;
 use crate::jobs::contents::verify::{self, Counts, Listed};
 use crate::jobs::contents::{self, REQUESTS, Selection};
@@ -73,7 +73,7 @@ enum Action {
         #[arg(long)]
         json: bool,
         #[command(flatten)]
-        stretch: Stretch,
+        range: ScanRange,
     },
 }
 
@@ -81,7 +81,7 @@ enum Action {
 pub(super) async fn run(context: &JobContext, options: Options, outer: super::replay::Options) -> anyhow::Result<()> {
     let selection = Selection::new(options.size_limit, options.exclude_sha1_file.as_deref())?;
     let requests = options.concurrency.map_or(REQUESTS, |requests| requests.get().into());
-    if let Some(Action::Verify { deep, repair, json, stretch: Stretch { since, partitions } }) = options.action {
+    if let Some(Action::Verify { deep, repair, json, range: ScanRange { since, partitions } }) = options.action {
         return run_verify(context, verify::Options { deep, repair, since, partitions, selection, requests }, json)
             .await;
     }

@@ -84,7 +84,7 @@ pub(super) async fn run(context: &JobContext, options: Options) -> anyhow::Resul
         say(&format!("Missed: {} left the log unread.\n", plural(progress.missed, "message")))?;
     }
     if progress.truncated > 0 {
-        say(&format!("Truncated or made anew: {}.\n", plural(progress.truncated, "log")))?;
+        say(&format!("Truncated or recreated: {}.\n", plural(progress.truncated, "log")))?;
     }
     Ok(say("Done. The indexes are built, and workers may start.\n")?)
 }

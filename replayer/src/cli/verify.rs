@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::json_list::JsonList;
 use super::output;
-use super::stretch::Stretch;
+use super::scan_range::ScanRange;
 use crate::jobs::JobContext;
 use crate::jobs::verify::{self, Counts, Listed, Listing, Outcome};
 
@@ -29,12 +29,12 @@ pub(super) struct Options {
     json: bool,
 
     #[command(flatten)]
-    stretch: Stretch,
+    range: ScanRange,
 }
 
 pub(super) async fn run(
     context: &JobContext,
-    Options { deep, repair, json, stretch: Stretch { since, partitions } }: Options,
+    Options { deep, repair, json, range: ScanRange { since, partitions } }: Options,
 ) -> anyhow::Result<()> {
     let printer =
         Arc::new(Printer { json, state: State { list: JsonList::as_member("objects"), has_printed: false }.into() });

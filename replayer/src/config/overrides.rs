@@ -5,7 +5,7 @@ use replay_common::settings::Node;
 
 /// Maps whose keys are librdkafka's, and so hold dots themselves.
 const DOTTED_MAPS: [&str; 2] = ["consumer_settings", "producer_config"];
-const SECTIONS: [&str; 4] = ["storage", "journal_client", "replayer", "mirror"];
+const SECTIONS: [&str; 6] = ["storage", "objstorage", "objstorage_dst", "journal_client", "replayer", "mirror"];
 
 pub(super) fn apply(root: &mut Node, option: &str) -> Result<(), Usage> {
     let (path, value) = option.split_once('=').ok_or_else(|| Usage("-o takes KEY=VALUE, such as a.b=1".into()))?;
@@ -73,6 +73,8 @@ mod tests {
         let line = "dump -o storage.db=/a -oreplayer=b -o=mirror.c=d -o day=1.zst -o mirror.d/day=1 -o storage.zst -o";
         let words: Vec<String> = line.split(' ').map(String::from).collect();
         assert_eq!(keys_among(&words), ["storage.db", "replayer", "mirror.c"]);
+        let words = ["-oobjstorage.url=a", "-oobjstorage_dst.root=b"].map(String::from);
+        assert_eq!(keys_among(&words), ["objstorage.url", "objstorage_dst.root"]);
     }
 
     #[test]

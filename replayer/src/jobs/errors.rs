@@ -64,7 +64,7 @@ pub(crate) async fn purge(redis: &Redis, filter: &Filter, deletes: bool) -> Resu
 
 /// The stated and the computed id of each object whose id is wrong.
 ///
-/// Each id is computed anew, whatever the record says. An anonymised object needs no entry.
+/// Each id is computed again, whatever the record says. An anonymised object needs no entry.
 pub(crate) async fn wrong_ids(mut selection: Selection<'_>) -> Result<BTreeSet<(Swhid, Sha1)>, Error> {
     let decoder = Decoder { check_ids: true, privileged: false, known_mismatches: KnownMismatches::default() };
     let (mut pairs, mut nameless) = (BTreeSet::new(), BTreeSet::<ObjectType>::new());

@@ -1,18 +1,22 @@
 //! Runs the engine to the end of a journal, for the jobs that commit nothing.
 
 use std::num::NonZeroUsize;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
 use replay_common::{Error, Tally, Usage, Vocabulary};
 use replay_engine::batches::{Engine, Handler, RateLimit};
-use replay_engine::journal::StorageConfig;
+use replay_engine::journal::kafka::{JournalScan, TopicSelector, WhenOffline};
 use replay_engine::journal::storage::StorageScan;
-use replay_engine::journal::{Feed, JournalConfig, JournalSource};
+use replay_engine::journal::{Feed, JournalConfig, JournalSource, KafkaConfig, StorageConfig};
+use replay_kafka::Partition;
 use replay_model::ObjectType;
 use replay_storage::{Ability, Access, Deadlines, Pipeline, Reader, Retrying, RetryingReader, Storage};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use super::blocking;
 use crate::config::ReplayerConfig;
 use crate::signals;
 use crate::takedowns::{Gate, Guard};
@@ -91,6 +95,18 @@ impl Runner {
         Ok(scan.check().await.and(Ok(scan))?)
     }
 
+    /// Opens the topics, to read them from outside the group.
+    pub(super) async fn scan(
+        &self,
+        kafka: &KafkaConfig,
+        wanted: TopicSelector,
+        since: Option<DateTime<Utc>>,
+        when_offline: WhenOffline,
+    ) -> anyhow::Result<Arc<JournalScan>> {
+        let (kafka, memory_limit, outages) = (kafka.clone(), self.memory_limit, self.tally.outages.clone());
+        blocking(move || JournalScan::open(&kafka, &wanted, since, when_offline, memory_limit, outages)).await
+    }
+
     pub(super) async fn run(&self, journal: Feed, handler: Arc<dyn Handler>) -> anyhow::Result<()> {
         let limit = if self.limits_reading { self.rate_limit.clone() } else { RateLimit::default() };
         self.run_at(limit, journal, handler).await
@@ -115,6 +131,11 @@ impl Runner {
         };
         engine.run(&mut journal, handler).await.map(drop)
     }
+}
+
+/// Whether `--partitions` names it. With none given, all are chosen.
+pub(super) fn is_chosen(partition: &Partition, chosen: &[RangeInclusive<i32>]) -> bool {
+    chosen.is_empty() || chosen.iter().any(|range| range.contains(&partition.index))
 }
 
 /// It does not wait out outages.

@@ -54,7 +54,7 @@ impl Redis {
         if let Ok(answer) = timeout(deadline, self.send(send)).await {
             return answer;
         }
-        // It may be half open. While the lock is taken, somebody is connecting anew.
+        // It may be half open. While the lock is taken, somebody is connecting again.
         self.connection.try_lock().map(|mut connection| connection.take()).ok();
         Err(Error::new(ErrorKind::Outage, format!("Redis at {} does not answer", self.config)))
     }
@@ -73,8 +73,11 @@ impl Redis {
             self.connection.lock().await.take();
         }
         result.map_err(|error| {
-            let remedy = error.remedy().map(|remedy| remedy.replace("{section}", self.config.section));
-            remedy.into_iter().fold(error.context(format!("Redis at {}", self.config)), Error::with_remedy)
+            let error = error.context(format!("Redis at {}", self.config));
+            match error.remedy().map(|remedy| remedy.replace("{section}", self.config.section)) {
+                Some(remedy) => error.with_remedy(remedy),
+                None => error,
+            }
         })
     }
 

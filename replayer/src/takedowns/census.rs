@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::history::History;
-use super::inspection::{Finding, Holder};
+use super::inspection::{Finding, Storages};
 use super::register::{PREFIX, Position, Register};
 use super::subject::Subject;
 use super::writes;
@@ -40,15 +40,15 @@ struct Progress {
 
 pub(crate) struct Census {
     pub register: Arc<Register>,
-    holder: Holder,
+    storages: Storages,
     /// Tells this storage's answers from another's.
     pub name: String,
 }
 
 impl Census {
-    /// The holder must not wait out outages.
-    pub(crate) fn new(register: Arc<Register>, holder: Holder) -> Self {
-        Self { register, name: format!("census:{:08x}", crc32fast::hash(holder.address.as_bytes())), holder }
+    /// `storages` must not wait out outages.
+    pub(crate) fn new(register: Arc<Register>, storages: Storages) -> Self {
+        Self { register, name: format!("census:{:08x}", crc32fast::hash(storages.address.as_bytes())), storages }
     }
 
     fn key(&self, part: &str) -> String {
@@ -124,7 +124,7 @@ impl Census {
     }
 
     async fn keep(&self, histories: Vec<History>) -> Result<(), Error> {
-        let findings = self.holder.inspect(&self.register, histories, false).await?;
+        let findings = self.storages.inspect(&self.register, histories, false).await?;
         let mut commands = redis::pipe();
         for (key, is_counted) in
             [("undecided", Finding::awaits_decision as fn(&_) -> _), ("removed", Finding::awaits_deletion)]

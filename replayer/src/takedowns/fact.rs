@@ -90,7 +90,7 @@ impl Place {
     /// Only clocks order two partitions. In doubt it is not.
     pub(super) fn is_after(&self, other: &Self) -> bool {
         match (&self.topic, self.partition) == (&other.topic, other.partition) {
-            // A topic that was made anew has its old offsets again, with later times.
+            // A topic that was recreated has its old offsets again, with later times.
             true => {
                 self.offset > other.offset
                     && self.time.zip(other.time).is_none_or(|(it, other)| it.saturating_add(CLOCK_SKEW) >= other)

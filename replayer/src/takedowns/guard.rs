@@ -11,7 +11,7 @@ use replay_storage::{Ability, Entry, Layer, Reader, Refusal, Storage};
 
 use super::gate::{Gate, Write};
 
-/// It stands just inside `Retrying`, so that each try asks the register anew, and no layer publishes what is removed.
+/// It stands just inside `Retrying`, so that each try asks the register again, and no layer publishes what is removed.
 pub(crate) struct Guard {
     gate: Arc<Gate>,
     inner: Arc<dyn Storage>,

@@ -171,7 +171,7 @@ mod tests {
             (vec![gone.clone(), written(at(0, 6, 6)), tombstone(at(0, 7, 7))], State::Undecided),
             (vec![gone.clone(), written(at(1, 9, 5))], State::Undecided),
             (vec![gone.clone(), written(at(1, 0, 6))], State::WrittenAgain),
-            // The write is from before the topic was made anew.
+            // The write is from before the topic was recreated.
             (vec![gone.clone(), written(at(0, 90, 1))], State::Undecided),
             (vec![gone.clone(), skipped.clone()], State::Undecided),
             (vec![notified.clone(), skipped], State::Undecided),

@@ -33,7 +33,7 @@ impl Finding {
 
 /// Where one config keeps objects.
 #[derive(Default)]
-pub(crate) struct Holder {
+pub(crate) struct Storages {
     pub graph: Graph,
     pub files: Option<Stores>,
     /// Tells it from another.
@@ -49,7 +49,7 @@ pub(crate) enum Graph {
     Readable(Arc<dyn Reader>),
 }
 
-impl Holder {
+impl Storages {
     pub(crate) fn reader(&self) -> Option<&dyn Reader> {
         if let Graph::Readable(reader) = &self.graph { Some(&**reader) } else { None }
     }

@@ -27,7 +27,7 @@ pub(crate) use file_guard::FileGuard;
 pub(crate) use gate::Gate;
 pub(crate) use guard::{Guard, GuardedReporter, owner_of_record};
 pub(crate) use history::{History, State};
-pub(crate) use inspection::{Finding, Graph, Holder, translate_old_tombstones};
+pub(crate) use inspection::{Finding, Graph, Storages, translate_old_tombstones};
 pub(crate) use notifications::Notifications;
 pub(crate) use register::{Condition, Register, SERVER, VERSION};
 pub(crate) use subject::Subject;

@@ -111,7 +111,7 @@ impl Notifications {
             self.register.add(&[unreadable(place(next, None), problem)]).await?;
         }
         while last.is_none_or(|last| last.offset + 1 != span.end) {
-            // The last one is read again: if another record is there, the topic was made anew.
+            // The last one is read again: if another record is there, the topic was recreated.
             let known = last.filter(|last| span.contains(&last.offset));
             let (topic, of, unread) =
                 (topic.clone(), partition.clone(), known.map_or(span.start, |it| it.offset)..span.end);

@@ -169,7 +169,7 @@ impl Register {
         self.ask(redis::pipe().atomic().del(VERSION_KEY).zadd_multiple(FACTS, &members(facts))).await
     }
 
-    /// Makes the other keys anew from the facts.
+    /// Rebuilds the other keys from the facts.
     pub(crate) async fn mend(&self) -> Result<(), Error> {
         let (unfinished, mut after) = (format!("{CHANGES}:{}", mark()), None);
         self.ask::<()>(redis::pipe().rpush(&unfinished, mark()).expire(&unfinished, 86_400)).await?;
@@ -237,7 +237,7 @@ impl Register {
             return Err(self.exists().await.err().unwrap_or_else(|| self.lost("is gone")));
         }
         if created.is_some() && score.is_none() {
-            return Err(self.lost("was made anew, and lacks the decisions of the one that this process began with"));
+            return Err(self.lost("was recreated, and lacks the decisions of the one that this process began with"));
         }
         let mark_of = |item: &String| item.lines().next().unwrap_or_default().to_owned();
         if from.items > 0 && items.first().map(mark_of).as_ref() != Some(&from.mark) {

@@ -150,7 +150,7 @@ fn unreadable(path: &Path, problem: &dyn std::fmt::Display) -> Error {
     Error::setup(format!("cannot read the saved objects in {}: {problem}", path.display()), remedy)
 }
 
-/// Writes the file anew, with all that it had. Until [`Self::commit`], the old one stays as it is. Its calls block.
+/// Rewrites the file, with all that it had. Until [`Self::commit`], the old one stays as it is. Its calls block.
 pub(crate) struct SaveWriter {
     path: PathBuf,
     output: Output,

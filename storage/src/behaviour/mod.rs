@@ -43,7 +43,7 @@ impl<'a> Suite<'a> {
         Self { storage, reopen: None, stored_edges: None, reader: None }
     }
 
-    /// Also tests that objects are durable. `reopen` opens the same backend anew, with no layer.
+    /// Also tests that objects are durable. `reopen` opens the same backend again, with no layer.
     #[must_use]
     pub fn reopening(self, reopen: impl Fn() -> Arc<dyn Storage> + 'a) -> Self {
         Self { reopen: Some(Box::new(reopen)), ..self }

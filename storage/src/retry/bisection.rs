@@ -212,7 +212,7 @@ fn encoded_len(object: &Entry) -> usize {
     value.len()
 }
 
-/// Cuts a batch into runs without a repeated key. Halves of a run may land in any order without changing which
+/// Cuts a batch into runs without a repeated key. Halves of a run may be stored in any order without changing which
 /// of two objects with one key is kept.
 pub(super) fn rounds(batch: &[Entry]) -> Vec<Vec<usize>> {
     let mut seen = HashMap::new();

@@ -22,27 +22,12 @@ pub struct RetryingReader {
 }
 
 impl RetryingReader {
-    async fn call<T, F: Future<Output = Result<T, Error>>>(&self, call: impl Fn() -> F) -> Result<T, Error> {
-        let late = |_| Err(Error::new(ErrorKind::Outage, format!("no answer in {:?}", self.deadline)));
-        let attempt = || async {
-            let answer = tokio::time::timeout(self.deadline, call());
-            self.outages.watch(self.server, answer).await.unwrap_or_else(late)
-        };
-        self.outages.retry(self.server, attempt).await
-    }
-
     /// The inner error is a refusal, which waiting would not mend.
     async fn unless_refused<T, F>(&self, call: impl Fn() -> F) -> Result<Result<T, Error>, Error>
     where
         F: Future<Output = Result<T, Error>>,
     {
-        let attempt = || async {
-            match call().await {
-                Err(error) if error.kind() != ErrorKind::Refused => Err(error),
-                outcome => Ok(outcome),
-            }
-        };
-        self.call(attempt).await
+        self.outages.retry_unless_refused(self.server, || self.outages.within(self.server, self.deadline, call())).await
     }
 }
 
@@ -53,7 +38,9 @@ fn unreadable(error: Error) -> Error {
 #[async_trait]
 impl Reader for RetryingReader {
     async fn check(&self, access: Access) -> Result<(), Error> {
-        self.call(|| self.inner.check(access)).await
+        self.outages
+            .retry(self.server, || self.outages.within(self.server, self.deadline, self.inner.check(access)))
+            .await
     }
 
     /// Halves a batch that is refused, down to the rows at fault.

@@ -38,7 +38,7 @@ impl Server {
 pub(super) struct Connection {
     pub(super) link: ServerConnection,
     generation: u64,
-    /// Prepared statements by their SQL; none behind a pooler. Others are planned anew, for the current table sizes.
+    /// Prepared statements by their SQL; none behind a pooler. Others are planned again, for the current table sizes.
     pub(super) prepared: HashMap<String, tokio_postgres::Statement>,
     pub(super) server: Arc<Server>,
 }

@@ -175,7 +175,7 @@ impl Failure {
     pub(super) fn new(phase: Phase, source: &tokio_postgres::Error, server: &str, create_schema: &str) -> Self {
         let cause = cause_of(source);
         let (kind, remedy) = classify(phase, cause);
-        let error = match source.as_db_error() {
+        let mut error = match source.as_db_error() {
             _ if matches!(cause, Cause::Outdated) => Error::new(kind, "the database has changed under a transaction"),
             // The detail is left out, as it quotes whole rows.
             Some(said) => {
@@ -184,7 +184,9 @@ impl Failure {
             }
             None => Error::from_source(kind, source),
         };
-        let error = remedy.into_iter().fold(error, |error, remedy| error.with_remedy(remedy.text(create_schema)));
+        if let Some(remedy) = remedy {
+            error = error.with_remedy(remedy.text(create_schema));
+        }
         let conflict = source.as_db_error().filter(|said| *said.code() == SqlState::UNIQUE_VIOLATION);
         Self {
             error: error.context(server),

@@ -38,7 +38,7 @@ impl Pool {
     }
 
     /// Opens `min_pool_conns` connections ahead of their use.
-    pub(crate) async fn fill(&self) -> Result<(), Error> {
+    pub(crate) async fn open_minimum(&self) -> Result<(), Error> {
         if self.connections.status().size < self.min_connections {
             futures::future::try_join_all((0..self.min_connections).map(|_| self.session(&[]))).await?;
         }

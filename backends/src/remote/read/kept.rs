@@ -14,10 +14,10 @@ pub(super) fn kept(mut object: Object) -> Object {
                 (it.length, it.reason) = ((-1).into(), "".into());
             }
         }
-        Object::Revision(it) => it.author.iter_mut().chain(&mut it.committer).for_each(even_out),
+        Object::Revision(it) => it.author.iter_mut().chain(&mut it.committer).for_each(normalise),
         Object::Release(it) => {
             it.metadata = None;
-            it.author.iter_mut().for_each(even_out);
+            it.author.iter_mut().for_each(normalise);
         }
         Object::MetadataAuthority(it) => it.metadata = None,
         Object::MetadataFetcher(it) => it.metadata = None,
@@ -59,7 +59,7 @@ pub(super) fn findable_hash(content: &SkippedContent) -> Option<(&'static str, &
 }
 
 /// On PostgreSQL, a person without a name and an email comes back with derived ones. On Cassandra it does not.
-fn even_out(person: &mut Person) {
+fn normalise(person: &mut Person) {
     if person.may_be_a_hash() {
         drop_derived(person);
     } else if person.name.is_none() && person.email.is_none() {
@@ -101,8 +101,8 @@ fn derived(fullname: &Bytes) -> (Option<Bytes>, Option<Bytes>) {
     let Some(opening) = fullname.iter().position(|&byte| byte == b'<') else { return (part(fullname), None) };
     let (name, email) = (&fullname[..opening], &fullname[opening + 1..]);
     // Python counts the vertical tab as white space.
-    let is_ink = |byte: &u8| !byte.is_ascii_whitespace() && *byte != 0x0b;
-    let ends = name.iter().position(is_ink).zip(name.iter().rposition(is_ink));
+    let is_not_space = |byte: &u8| !byte.is_ascii_whitespace() && *byte != 0x0b;
+    let ends = name.iter().position(is_not_space).zip(name.iter().rposition(is_not_space));
     let closing = email.iter().rposition(|&byte| byte == b'>').unwrap_or(email.len());
     (ends.and_then(|(first, last)| part(&name[first..=last])), part(&email[..closing]))
 }

@@ -9,7 +9,7 @@
 //! | [`poller`] | Owns the consumer, hands messages to the engine, and runs the rebalances of [`member`] | It must never stop polling, or the group takes our partitions |
 //! | [`committer`] | Sends offsets, one request at a time | A commit may block for a whole session timeout |
 //! | [`monitor`] | Asks for the logs' ends, ends `on_eof: stop`, and names partitions that are stuck | It must work while the poller waits in a rebalance |
-//! | [`refresher`] | Notices brokers that are gone, and topics that are new or made anew | librdkafka does not look by itself |
+//! | [`refresher`] | Notices brokers that are gone, and topics that are new or recreated | librdkafka does not look by itself |
 //!
 //! # A partition's states
 //!

@@ -36,7 +36,7 @@ pub(super) fn run(shared: &Shared, goal: Option<Goal>) -> Result<(), Error> {
         let own_part_is_read = monitor.goal.as_ref().is_some_and(|goal| {
             shared.assigned().iter().all(|it| goal.ends.get(&it.partition).is_none_or(|end| it.next() >= *end))
         });
-        // Quick while our last writes land, slower while we wait for other members.
+        // Quick while our last writes finish, slower while we wait for other members.
         pause = if own_part_is_read { pause.mul_f64(1.1).min(LONGEST_TURN) } else { SHORTEST_TURN };
         // Also check at intervals: our position in an empty log is unknown if it had no leader at the start.
         let may_be_over = own_part_is_read || Instant::now() >= monitor.next_ends;
@@ -136,7 +136,7 @@ impl Monitor<'_> {
         let answering: Vec<Partition> = deferred.into_iter().filter(|it| self.ends.contains_key(it)).collect();
         let ready = self.shared.cluster.available_commits(&answering)?.unavailable.others(&answering);
         if ready.iter().any(|it| self.shared.deferred.lock().remove(it)) {
-            tracing::info!("joining the group anew, to begin {}", first_few(ready.iter()));
+            tracing::info!("joining the group again, to begin {}", first_few(ready.iter()));
             self.shared.deferred.lock().clear();
             self.shared.requests.update(|requests| requests.rejoin = true);
         }

@@ -147,7 +147,7 @@ impl Planner {
         };
         self.counted_until.lock().remove(partition);
         shared.problems.add_truncation();
-        tracing::error!("{partition}: {sign} the log, which was truncated or made anew. Reading it again from {start}");
+        tracing::error!("{partition}: {sign} the log, which was truncated or recreated. Reading it again from {start}");
     }
 }
 

@@ -105,7 +105,7 @@ struct Poller<'a> {
     last_source: Option<(u64, Arc<Assigned>)>,
     next_gap_check: Instant,
     last_warning: Option<Code>,
-    /// `None` until we subscribe, and while we leave the group in order to join it anew.
+    /// `None` until we subscribe, and while we leave the group in order to join it again.
     subscribed: Option<Arc<Subscription>>,
     /// Some partition's log is not the one that was read before.
     has_replaced_logs: bool,
@@ -285,12 +285,12 @@ impl<'a> Poller<'a> {
                 return Err(Stop::Unreadable(reason));
             }
             class if class.is_unreadable() => self.shared.fetch_is_suspect.store(true, Ordering::Relaxed),
-            // The error names no partition. Joining anew checks each one's offset against its log, and reports it.
+            // The error names no partition. Joining again checks each one's offset against its log, and reports it.
             ErrorClass::OutsideLog => {
                 if reason.contains("truncation") {
-                    tracing::error!("a log was cut back, and its tail is lost: {reason}");
+                    tracing::error!("a log was truncated, and its tail is lost: {reason}");
                 }
-                tracing::warn!("a position is outside its log, so we join the group anew: {reason}");
+                tracing::warn!("a position is outside its log, so we join the group again: {reason}");
                 self.subscribed = None;
             }
             // The monitor reports outages.

@@ -30,7 +30,7 @@ impl PartitionProblems {
             "replay_missed_messages_total",
             "Messages that this worker found to have left the log unread."
         );
-        describe_counter!("replay_log_truncations_total", "Logs that this worker found cut back or made anew.");
+        describe_counter!("replay_log_truncations_total", "Logs that this worker found truncated or recreated.");
         describe_gauge!(
             "replay_group_missed_messages",
             "Messages that the group has missed in this worker's partitions."
@@ -82,7 +82,7 @@ impl PartitionProblems {
         let unavailable: Vec<&Partition> = unavailable.iter().filter(|(_, is_so)| **is_so).map(|(it, _)| it).collect();
         let lines = [
             (*missed > 0).then(|| format!("Missed: {} left the log unread.", plural(*missed, "message"))),
-            (*truncations > 0).then(|| format!("Truncated or made anew: {}.", plural(*truncations, "log"))),
+            (*truncations > 0).then(|| format!("Truncated or recreated: {}.", plural(*truncations, "log"))),
             (!unavailable.is_empty()).then(|| format!("Unavailable: {}.", first_few(unavailable.iter()))),
             (!uncommitted.is_empty()).then(|| format!("Not committed: {}.", first_few(uncommitted.iter()))),
         ];

@@ -1,4 +1,4 @@
-//! Notices a topic that was made anew and outgrew our position between two fetches. librdkafka reads on in it, and says
+//! Notices a topic that was recreated and outgrew our position between two fetches. librdkafka reads on in it, and says
 //! nothing. So one message of each topic that has moved is fetched again, and must still be the same. Blocks.
 
 use std::collections::BTreeMap;

@@ -56,7 +56,7 @@ pub(super) struct PollerRequests {
     pub held_types: Vec<ObjectType>,
     pub released: bool,
     pub closing: bool,
-    /// Join the group anew, so that each partition's start is chosen again.
+    /// Leave the group and join it, so that each partition's start is chosen again.
     pub rejoin: bool,
     /// End the journal with this, after all that has been polled.
     pub end: Option<Error>,

@@ -26,11 +26,11 @@ pub(super) enum Plan {
     Adopted(i64),
     /// The messages from the commit to the log's start were deleted unread.
     AgedOut { committed: i64, start: i64 },
-    /// The log was truncated or made anew. Reading it all again is safe; anything else may skip messages.
+    /// The log was truncated or recreated. Reading it all again is safe; anything else may skip messages.
     Beyond { committed: i64, start: i64 },
     /// The commit that we knew of is gone: the brokers delete it with its topic.
     Vanished { start: i64 },
-    /// Another message lies where the last one read was: the log was truncated or made anew, and has grown since.
+    /// Another message lies where the last one read was: the log was truncated or recreated, and has grown since.
     Replaced { at: i64, start: i64 },
 }
 

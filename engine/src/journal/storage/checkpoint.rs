@@ -77,7 +77,7 @@ impl Checkpoint {
             let _ending = has_ended.drop_guard_ref();
             run.await
         };
-        // A save is never cut short, lest it land after a later one.
+        // A save is never cut short, or it could replace a later one.
         let keep_saving = async {
             while has_ended.run_until_cancelled(tokio::time::sleep(INTERVAL)).await.is_some() {
                 self.save(leases).await.unwrap_or_else(|error| tracing::warn!("{error}"));

@@ -35,7 +35,7 @@ pub(super) struct Options {
     #[arg(long)]
     dry_run: bool,
 
-    /// Accept a changed transform: copy topics anew under their new names, and leave the old copies
+    /// Accept a changed transform: copy topics again under their new names, and leave the old copies
     #[arg(long)]
     rename: bool,
 }

@@ -3,7 +3,7 @@
 use replay_common::text::{plural, terminal_safe};
 use serde_json::json;
 
-use crate::jobs::show::{Absence, Progress, Sighting};
+use crate::jobs::show::{Absence, FoundMessage, Progress};
 
 pub(super) fn as_json(swhid: &str, absence: &Absence) -> serde_json::Value {
     let records = absence.records.iter().map(|record| {
@@ -32,7 +32,7 @@ pub(super) fn lines(swhid: &str, Absence { records, refusal, partitions, message
     lines.extend(progress(partitions));
     match messages.as_deref() {
         Some([]) => lines.push("Its message is not there, and neither is a tombstone.".into()),
-        Some(sightings) => lines.extend(sightings.iter().map(sighting)),
+        Some(found) => lines.extend(found.iter().map(message_line)),
         None if partitions.is_empty() => {}
         None => lines.push("--search looks there for its message, and for the tombstone of a takedown.".into()),
     }
@@ -52,7 +52,7 @@ fn progress(partitions: &[Progress]) -> Option<String> {
     Some(format!("Its message belongs in {place}, where the group has {lag}{missed}."))
 }
 
-fn sighting(Sighting { topic, partition, offset, is_tombstone, is_committed }: &Sighting) -> String {
+fn message_line(FoundMessage { topic, partition, offset, is_tombstone, is_committed }: &FoundMessage) -> String {
     match (is_tombstone, is_committed) {
         (true, _) => format!("A takedown has withdrawn it, by the tombstone at {topic}:{partition}:{offset}."),
         (_, true) => format!("Its message is at {topic}:{partition}:{offset}, which the group has passed."),

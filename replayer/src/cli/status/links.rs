@@ -1,4 +1,4 @@
-//! The reports of mirror links, for a person or as JSON. Pure.
+//! The reports of links, for a person or as JSON. Pure.
 
 use std::collections::BTreeMap;
 

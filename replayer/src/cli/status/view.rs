@@ -37,7 +37,7 @@ pub(super) fn render(report: &Report, heading: &str, width: usize) -> String {
     }
     if report.total.truncated > 0 {
         let logs = plural(report.total.truncated, "log");
-        lines.push(format!("Truncated or made anew: {logs}. What was unread in the lost part is not stored."));
+        lines.push(format!("Truncated or recreated: {logs}. What was unread in the lost part is not stored."));
     }
     let unavailable = report.unavailable_partitions.0.iter();
     lines.extend(

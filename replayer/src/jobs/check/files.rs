@@ -1,7 +1,7 @@
 //! The object storages of a config.
 
 use futures::future::join_all;
-use replay_common::{Error, Outages};
+use replay_common::Outages;
 use replay_contents::Stores;
 use replay_storage::Access;
 use replay_storage::objstorage::ObjStorages;
@@ -21,7 +21,7 @@ pub(super) async fn try_out((name, access, section): &Section, replayer: &Replay
     let role = if *access == Access::Write { "destination" } else { "source" };
     let stores = match Stores::open(section, role, &replayer.limits(1, &Outages::default()), None) {
         Ok(stores) => stores,
-        Err(error) => return vec![Finding::of(name, Err::<&str, Error>(error))],
+        Err(error) => return vec![Finding::of_error(name, &error)],
     };
     if *access == Access::Write && stores.0.iter().all(|store| store.is_read_only) {
         return vec![Finding::new(name, Verdict::Problem, "it can only be read")];

@@ -36,9 +36,13 @@ impl Finding {
     pub(crate) fn of(subject: &'static str, outcome: Result<impl ToString, Error>) -> Self {
         match outcome {
             Ok(detail) => Self::new(subject, Verdict::Ok, detail),
-            Err(error) => Self::new(subject, Verdict::Problem, &error)
-                .with_remedy(error.remedy().unwrap_or("Check its address in the config, and that it is up.")),
+            Err(error) => Self::of_error(subject, &error),
         }
+    }
+
+    pub(crate) fn of_error(subject: &'static str, error: &Error) -> Self {
+        Self::new(subject, Verdict::Problem, error)
+            .with_remedy(error.remedy().unwrap_or("Check its address in the config, and that it is up."))
     }
 
     pub(crate) fn with_remedy(self, remedy: &str) -> Self {

@@ -28,7 +28,7 @@ pub(super) async fn try_registries(links: &[Link]) -> Vec<Finding> {
 
 /// Blocks.
 pub(super) fn try_out(link: Link, memory_limit: usize) -> Vec<Finding> {
-    findings(link, memory_limit).unwrap_or_else(|error| vec![Finding::of("link", Err::<&str, _>(error))])
+    findings(link, memory_limit).unwrap_or_else(|error| vec![Finding::of_error("link", &error)])
 }
 
 fn findings(link: Link, memory_limit: usize) -> Result<Vec<Finding>, Error> {

@@ -51,7 +51,7 @@ pub(super) fn journal(journal: &JournalConfig, replayer: &ReplayerConfig, losses
         JournalSource::Storage(config) => vec![Handle::current().block_on(source(journal, config))],
         JournalSource::Kafka(config) => {
             kafka(config, TopicSelector::new(journal, config, &replayer.copies), replayer, losses)
-                .unwrap_or_else(|error| vec![Finding::of("brokers", Err::<&str, _>(error))])
+                .unwrap_or_else(|error| vec![Finding::of_error("brokers", &error)])
         }
     }
 }
@@ -60,7 +60,7 @@ async fn source(journal: &JournalConfig, config: &StorageConfig) -> Finding {
     let reader = StorageScan::new(journal, config, DEADLINE, Outages::default()).and_then(|_| config.reader());
     match reader.map_err(anyhow::Error::downcast::<Error>) {
         Ok(reader) => Finding::of("source", in_time(reader.check(Access::Read)).await.map(|()| "it can be read")),
-        Err(Ok(error)) => Finding::of("source", Err::<&str, _>(error)),
+        Err(Ok(error)) => Finding::of_error("source", &error),
         Err(Err(mistake)) => Finding::new("config", Verdict::Problem, mistake),
     }
 }
@@ -116,7 +116,7 @@ fn offsets(
 ) -> Vec<Finding> {
     let group_state = match group.group_state(&subscription.partitions) {
         Ok(group_state) => group_state,
-        Err(error) => return vec![Finding::of("group", Err::<&str, _>(error))],
+        Err(error) => return vec![Finding::of_error("group", &error)],
     };
     let positions = &group_state.positions;
     let lag = count(positions.values().map(|it| it.lag(config.start_at)).sum());
@@ -127,8 +127,7 @@ fn offsets(
         let remedy = "A worker reads on from the log's start. `replay offsets show` lists the offsets.";
         findings.push(Finding::new("group", Verdict::Warning, detail).with_remedy(remedy));
     }
-    findings
-        .extend(group_state.unavailable.check().err().map(|error| Finding::of("partitions", Err::<&str, _>(error))));
+    findings.extend(group_state.unavailable.check().err().map(|error| Finding::of_error("partitions", &error)));
     findings.extend(past_losses(&group_state));
     let open: Vec<_> = positions.iter().filter(|(_, it)| it.committed.is_none()).map(|(it, _)| it.clone()).collect();
     if let Some(spout) = replayer.storm.as_ref().filter(|_| !open.is_empty()) {
@@ -156,7 +155,7 @@ fn lost_objects(outcome: Result<Findings, Error>) -> Option<Finding> {
 fn past_losses(group_state: &GroupState) -> Option<Finding> {
     let lossy: Vec<&Partition> =
         group_state.notes.iter().filter(|(_, it)| it.tells_of_loss()).map(|(it, _)| it).collect();
-    let detail = format!("messages left the log unread, or it was cut back, in {}", first_few(lossy.iter()));
+    let detail = format!("messages left the log unread, or it was truncated, in {}", first_few(lossy.iter()));
     let remedy = "Replay another copy of the journal, then run `replay offsets clear-losses`.";
     (!lossy.is_empty()).then(|| Finding::new("group", Verdict::Warning, detail).with_remedy(remedy))
 }

@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use replay_common::{Error, ErrorKind};
 use replay_contents::{Copier, File, Operation, Outcome, Permit, Targets};
 use replay_engine::batches::{Batch, Halt, Handler};
-use replay_engine::failures::{self, Failure, FileRecord, Recorder};
-use replay_engine::journal::{FileMessage, Lease, Message};
+use replay_engine::failures::{Failure, FileRecord, Recorder};
+use replay_engine::journal::{Lease, Message};
 use replay_engine::takedowns::Takedowns;
 use replay_model::{Object, ObjectType};
 use replay_storage::Entry;
@@ -23,6 +23,7 @@ use super::evidence::Evidence;
 use super::metrics::{Metrics, operation_name};
 use super::selection::Selection;
 use super::tries::{Done, Kind, Next, Policy, Problem, Tries};
+use super::wanted::Wanted;
 use crate::config::ReplayerConfig;
 use crate::redis_client::Redis;
 use crate::takedowns::FileGuard;
@@ -66,16 +67,6 @@ pub(super) struct FileHandler {
     waiting: Mutex<HashMap<(u64, i64), Waiting>>,
 }
 
-/// The file that a message wants copied, unless it has another status than `visible`.
-pub(super) fn wanted_by(message: &bytes::Bytes) -> Result<Result<File, String>, String> {
-    match FileMessage::decode(message)? {
-        FileMessage { status: None, .. } => Err("it has no `status`".into()),
-        FileMessage { status: Some(status), .. } if status != "visible" => Ok(Err(status)),
-        FileMessage { id, length: Some(length), .. } => Ok(Ok(File { id, length })),
-        FileMessage { length: None, .. } => Err("it has no `length`".into()),
-    }
-}
-
 impl Files {
     async fn handle(&self, message: &Message, tries: Option<Tries>, is_removed: bool) -> Result<Handled, Error> {
         let Some(value) = &message.value else { return Ok(Handled::Skipped) };
@@ -83,15 +74,16 @@ impl Files {
             self.metrics.decided(decision, status);
             Ok(Handled::Skipped)
         };
-        let file = match wanted_by(value) {
+        let file = match Wanted::by(value) {
             _ if is_removed => return Ok(self.held_back()),
-            Ok(Err(status)) => return passed("skipped", Some(&status)),
-            Ok(Ok(file)) if self.selection.excludes(&file)? => return passed("excluded", None),
-            Ok(Ok(file)) => file,
-            Err(problem) => {
-                self.recorder.record(message, &Failure::new(failures::Kind::Malformed, problem, None)).await?;
+            Ok(Wanted::Nothing(status)) => return passed("skipped", Some(&status)),
+            Ok(Wanted::File(file)) if self.selection.excludes(&file)? => return passed("excluded", None),
+            Ok(Wanted::File(file)) => file,
+            Err(error) => {
+                let failure = Failure::of_decoding(error, None);
+                self.recorder.record(message, &failure).await?;
                 self.metrics.decided("failed", None);
-                self.metrics.tally.row(ROW).failed(failures::Kind::Malformed);
+                self.metrics.tally.row(ROW).failed(failure.kind);
                 return Ok(Handled::Recorded);
             }
         };

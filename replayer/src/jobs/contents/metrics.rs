@@ -17,7 +17,20 @@ const REPLAYER: &str = "swh_content_replayer";
 
 /// As `swh objstorage replay` names it in records and metrics.
 pub(super) fn operation_name(operation: Operation) -> &'static str {
-    ["obj_in_objstorage", "get_object", "put_object"][operation as usize]
+    match operation {
+        Operation::Lookup => "obj_in_objstorage",
+        Operation::Read => "get_object",
+        Operation::Write => "put_object",
+    }
+}
+
+/// As swh.objstorage names it in metrics.
+fn endpoint_name(operation: Operation) -> &'static str {
+    match operation {
+        Operation::Lookup => "__contains__",
+        Operation::Read => "get",
+        Operation::Write => "add",
+    }
 }
 
 fn millis(time: Duration) -> f64 {
@@ -62,16 +75,19 @@ impl Metrics {
 
     /// The reference counts up to three attempts.
     pub(super) fn succeeded(&self, operation: Operation, attempt: u32) {
-        let tags =
-            [("operation", operation_name(operation)), ("attempt", ["1", "2", "3"][attempt.clamp(1, 3) as usize - 1])];
+        let attempt = attempt.clamp(1, 3).to_string();
+        let tags = [("operation", operation_name(operation)), ("attempt", &attempt)];
         self.statsd.queue(&format!("{REPLAYER}_retries_total"), 1, "c", &tags);
     }
 
     pub(super) fn request_failed(&self, operation: Operation, error_type: &str) {
-        if let Some(request) = [None, Some("get"), Some("put")][operation as usize] {
-            let tags = [("request", request), ("error_type", error_type)];
-            self.statsd.queue(&format!("{REPLAYER}_duration_seconds_error_count"), 1, "c", &tags);
-        }
+        let request = match operation {
+            Operation::Lookup => return,
+            Operation::Read => "get",
+            Operation::Write => "put",
+        };
+        let tags = [("request", request), ("error_type", error_type)];
+        self.statsd.queue(&format!("{REPLAYER}_duration_seconds_error_count"), 1, "c", &tags);
     }
 
     /// A line to follow the tally's.
@@ -105,7 +121,7 @@ impl RequestMetrics {
 impl Observer for RequestMetrics {
     fn requested(&self, member: usize, operation: Operation, took: Duration, found: Option<bool>) {
         let Some((name, has_failed)) = self.members.get(member) else { return };
-        let endpoint = ("endpoint", ["__contains__", "get", "add"][operation as usize]);
+        let endpoint = ("endpoint", endpoint_name(operation));
         if found == Some(false) && operation == Operation::Read {
             let tags = [endpoint, ("name", name), ("error_type", "ObjNotFoundError")];
             self.statsd.queue("swh_objstorage_request_duration_seconds_error_count", 1, "c", &tags);

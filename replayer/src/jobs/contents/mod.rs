@@ -12,6 +12,7 @@ mod setup;
 mod stall_report;
 mod tries;
 pub(crate) mod verify;
+mod wanted;
 
 use std::num::NonZeroU64;
 use std::path::PathBuf;

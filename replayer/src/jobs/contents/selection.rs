@@ -6,7 +6,6 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use replay_common::{Error, Usage};
-use replay_contents::File as Wanted;
 use replay_model::Sha1;
 use replay_storage::objstorage::Hash;
 
@@ -34,7 +33,7 @@ impl Selection {
         Ok(Self { size_limit: Some(size_limit).filter(|limit| *limit > 0), excluded: excluded.map(open).transpose()? })
     }
 
-    pub(super) fn excludes(&self, Wanted { id, length }: &Wanted) -> Result<bool, Error> {
+    pub(super) fn excludes(&self, replay_contents::File { id, length }: &replay_contents::File) -> Result<bool, Error> {
         match (&self.excluded, id.get(Hash::Sha1)) {
             _ if self.size_limit.is_some_and(|limit| *length > limit) => Ok(true),
             (Some(list), Some(sha1)) => list.contains(sha1).map_err(|error| {

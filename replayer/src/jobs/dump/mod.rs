@@ -54,12 +54,8 @@ pub(crate) async fn run(context: &JobContext, path: &Path) -> anyhow::Result<Out
                 runner.run(scan.read(scan.estimated_parts().await?).0, dumper(None)).await?;
             }
             JournalSource::Kafka(kafka) => {
-                let (wanted, kafka) = (TopicSelector::new(&journal, kafka, &replayer.copies), kafka.clone());
-                let (memory_limit, outages) = (replayer.memory_limit, tally.outages.clone());
-                let scan = blocking(move || {
-                    JournalScan::open(&kafka, &wanted, None, WhenOffline::Wait, memory_limit, outages)
-                })
-                .await?;
+                let wanted = TopicSelector::new(&journal, kafka, &replayer.copies);
+                let scan = runner.scan(kafka, wanted, None, WhenOffline::Wait).await?;
                 let dumper = dumper(Some(scan.clone()));
                 tracing::info!("reading the journal twice: for its tombstones, then for its objects");
                 for reading in [Reading::Tombstones, Reading::MarkingWithdrawn] {

@@ -46,7 +46,7 @@ impl KafkaSource {
         JournalScan::open(config, wanted, None, WhenOffline::Wait, replayer.memory_limit, outages.clone())
     }
 
-    /// The last message of each span. It goes into the commit, so a worker notices a log that was made anew meanwhile.
+    /// The last message of each span. It goes into the commit, so a worker notices a log that was recreated meanwhile.
     fn last_messages(
         &self,
         spans: impl Iterator<Item = (Partition, Range<i64>)>,
@@ -97,7 +97,7 @@ impl KafkaSource {
             let (partition, note) = (log.partition(), log.commit().note);
             let span = now[&partition].clone();
             if span.end < log.end || found.get(&partition).is_some_and(|found| note.last != Some(*found)) {
-                tracing::error!("{partition} was cut back or made anew during the fill: reading it from its start");
+                tracing::error!("{partition} was truncated or recreated during the fill: reading it from its start");
                 let last = self.last_messages([(partition.clone(), span.clone())].into_iter())?.remove(&partition);
                 *log = LogMark::new(partition, span, Note { truncations: note.truncations + 1, last, ..note });
             }

@@ -44,7 +44,7 @@ impl Progress {
         let mut parts = vec![doing.trim_end().to_owned(), format!("{}% done", (100.0 * self.done).floor())];
         parts.extend(self.seconds_left.and_then(|left| text::time_left(left, 1.0)).map(|left| format!("{left} left")));
         parts.extend((self.missed > 0).then(|| format!("{} missed", plural(self.missed, "message"))));
-        parts.extend((self.truncated > 0).then(|| format!("{} cut back", plural(self.truncated, "log"))));
+        parts.extend((self.truncated > 0).then(|| format!("{} truncated", plural(self.truncated, "log"))));
         parts.extend((self.failed_tries > 1).then(|| format!("{} tries failed", self.failed_tries)));
         text::terminal_safe(&parts.join(", ")).into_owned()
     }

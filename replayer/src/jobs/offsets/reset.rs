@@ -28,7 +28,7 @@ pub(crate) fn reset_to_storage(
         // Before a search that may take minutes.
         journal.group.check_is_stopped()?;
     }
-    // Batches land out of order, so a backup may lack one and have those after it.
+    // Batches are stored out of order, so a backup may lack one and have those after it.
     let batch_size = config.journal(&[])?.batch_size.map_or(DEFAULT_BATCH_SIZE, usize::from);
     let margin = batch_size.saturating_mul(2 * config.replayer()?.concurrency(&config.storage()?));
     let wanted =

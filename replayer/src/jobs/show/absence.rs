@@ -34,7 +34,7 @@ pub(crate) struct Absence {
     /// Those that would hold its message.
     pub partitions: Vec<Progress>,
     /// `None` unless they were searched.
-    pub messages: Option<Vec<Sighting>>,
+    pub messages: Option<Vec<FoundMessage>>,
     /// What could not be asked, and why.
     pub unknown: Vec<String>,
 }
@@ -50,7 +50,7 @@ pub(crate) struct Progress {
 }
 
 #[derive(Serialize, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Sighting {
+pub(crate) struct FoundMessage {
     pub topic: String,
     pub partition: i32,
     pub offset: i64,
@@ -71,11 +71,8 @@ impl Absence {
             absence.partitions = absence.noting("Kafka", partitions(name, kafka, &wanted, &replayer).await);
             if searches && !absence.partitions.is_empty() {
                 let runner = Runner::start(WORDS, journal, &replayer, 2).await?;
-                let (kafka, outages) = (kafka.clone(), runner.tally.outages.clone());
-                let open = move || {
-                    JournalScan::open(&kafka, &wanted, None, WhenOffline::LeaveOut, replayer.memory_limit, outages)
-                };
-                absence.messages = Some(search(name, &runner, blocking(open).await?, &absence.partitions).await?);
+                let scan = runner.scan(kafka, wanted, None, WhenOffline::LeaveOut).await?;
+                absence.messages = Some(search(name, &runner, scan, &absence.partitions).await?);
             }
         }
         Ok(absence)
@@ -136,7 +133,7 @@ async fn search(
     runner: &Runner,
     scan: Arc<JournalScan>,
     within: &[Progress],
-) -> anyhow::Result<Vec<Sighting>> {
+) -> anyhow::Result<Vec<FoundMessage>> {
     let progress_in = |at: &Partition| within.iter().find(|it| it.topic == at.topic && it.partition == at.index);
     let mut spans = scan.spans.clone();
     spans.retain(|partition, _| progress_in(partition).is_some());
@@ -148,15 +145,14 @@ async fn search(
     // Until mid-2025 a content's key was its sha1.
     let old_keys = Vec::from_iter(found.iter().filter_map(|(.., it)| Some(Value::Bin(it.as_content()?.sha1.clone()))));
     let tombstones = scan.tombstones(|key| name.has_key(key) || old_keys.contains(key));
-    let sighting = |at: Partition, offset, is_tombstone| {
+    let found_at = |at: Partition, offset, is_tombstone| {
         let is_committed = progress_in(&at).and_then(|it| it.committed).is_some_and(|committed| committed > offset);
-        Sighting { topic: at.topic, partition: at.index, offset, is_tombstone, is_committed }
+        FoundMessage { topic: at.topic, partition: at.index, offset, is_tombstone, is_committed }
     };
-    let messages = found.into_iter().map(|(at, offset, _)| sighting(at, offset, false));
-    let mut sightings =
-        Vec::from_iter(messages.chain(tombstones.into_iter().map(|(at, offset)| sighting(at, offset, true))));
-    sightings.sort();
-    Ok(sightings)
+    let messages = found.into_iter().map(|(at, offset, _)| found_at(at, offset, false));
+    let mut all = Vec::from_iter(messages.chain(tombstones.into_iter().map(|(at, offset)| found_at(at, offset, true))));
+    all.sort();
+    Ok(all)
 }
 
 struct Searcher {

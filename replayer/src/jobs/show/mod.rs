@@ -4,7 +4,7 @@ mod absence;
 pub(crate) mod message;
 mod name;
 
-pub(crate) use absence::{Absence, Progress, Sighting};
+pub(crate) use absence::{Absence, FoundMessage, Progress};
 pub(crate) use name::Name;
 use replay_common::{Error, ErrorKind, Usage};
 use replay_engine::journal::JournalSource;

@@ -43,7 +43,7 @@ pub(crate) struct Progress {
     pub committed: u64,
     pub lag: u64,
     pub missed: u64,
-    /// Partitions whose log was cut back or made anew.
+    /// Partitions whose log was truncated or recreated.
     pub truncated: u64,
     /// Partitions that cannot answer. Their offsets are in no sum.
     pub unavailable: u64,

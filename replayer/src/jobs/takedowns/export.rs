@@ -75,7 +75,7 @@ async fn check_nothing_is_lost(register: &Register, path: &Path) -> Result<(), E
         facts.retain(|(_, fact)| matches!(fact, Fact::Decided { .. } | Fact::Created { .. }));
         let histories = register.histories(&Vec::from_iter(facts.iter().map(|(subject, _)| subject.clone()))).await?;
         if histories.iter().zip(&facts).any(|(history, (_, fact))| !history.facts.contains(fact)) {
-            let remedy = "If this register was made anew or set back, import that file first. Else name another file.";
+            let remedy = "If this register was recreated or set back, import that file first. Else name another file.";
             return Err(left_alone("it holds decisions that this register lacks, or is of another register", remedy));
         }
     }

@@ -14,7 +14,7 @@ use crate::takedowns::save_file::LARGEST_FILE;
 /// What the object storages have of one file.
 #[derive(Default)]
 pub(super) struct Found {
-    /// `None` unless one that may delete it has it right.
+    /// With [`Keep::Bytes`], if one that may delete it has it right.
     pub bytes: Option<Bytes>,
     /// Those that have it and may delete it.
     pub deletable: Vec<Arc<Store>>,
@@ -24,10 +24,18 @@ pub(super) struct Found {
     pub problem: Option<String>,
 }
 
-pub(super) async fn find(setup: &Setup, stores: &Stores, id: &FileId) -> Result<Found, Error> {
-    let mut found = Found::default();
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Keep {
+    Nothing,
+    Bytes,
+}
+
+/// Checks every copy, and holds at most one in memory.
+pub(super) async fn find(setup: &Setup, stores: &Stores, id: &FileId, keep: Keep) -> Result<Found, Error> {
+    let (mut found, mut can_be_saved) = (Found::default(), false);
     for store in &stores.0 {
-        match setup.patiently(&store.server, || store.fetch(id)).await? {
+        let keeps = keep == Keep::Bytes && store.allows_deleting && !can_be_saved;
+        match setup.retry(&store.server, || store.fetch(id, if keeps { LARGEST_FILE } else { 0 })).await? {
             Condition::Absent => continue,
             // Another content's file has its name.
             Condition::Flawed(flaw) if flaw.is_collision() => continue,
@@ -36,14 +44,17 @@ pub(super) async fn find(setup: &Setup, stores: &Stores, id: &FileId) -> Result<
                 continue;
             }
             Condition::Flawed(flaw) => found.problem = Some(format!("the file {id}: {flaw}")),
-            Condition::Good(bytes) if bytes.len() > LARGEST_FILE => {
+            Condition::Good((length, _)) if length > LARGEST_FILE as u64 => {
                 found.problem = Some(format!("the file {id} has 4 GiB or more"))
             }
-            Condition::Good(bytes) => found.bytes = Some(bytes),
+            Condition::Good((_, bytes)) => {
+                can_be_saved = true;
+                found.bytes = found.bytes.or(bytes.filter(|_| keeps));
+            }
         }
         found.deletable.push(store.clone());
     }
-    found.problem = found.problem.filter(|_| found.bytes.is_none());
+    found.problem = found.problem.filter(|_| !can_be_saved);
     Ok(found)
 }
 
@@ -51,7 +62,7 @@ pub(super) async fn find(setup: &Setup, stores: &Stores, id: &FileId) -> Result<
 pub(super) async fn delete(setup: &Setup, files: &[(Arc<Store>, FileId)]) -> Result<BTreeSet<FileId>, Error> {
     let mut staying = BTreeSet::new();
     for (store, id) in files {
-        match setup.patiently(&store.server, || store.delete(id)).await {
+        match setup.retry(&store.server, || store.delete(id)).await {
             Err(error) if error.kind() == ErrorKind::Refused => {
                 tracing::warn!("{} does not delete the file {id}: {error}", store.server);
                 staying.insert(id.clone());
@@ -64,7 +75,7 @@ pub(super) async fn delete(setup: &Setup, files: &[(Arc<Store>, FileId)]) -> Res
 
 pub(super) async fn put_back(setup: &Setup, stores: &Stores, id: &FileId, bytes: &Bytes) -> Result<(), Error> {
     for store in stores.0.iter().filter(|store| !store.is_read_only) {
-        setup.patiently(&store.server, || store.put(id, bytes.clone())).await?;
+        setup.retry(&store.server, || store.put(id, bytes.clone())).await?;
     }
     Ok(())
 }

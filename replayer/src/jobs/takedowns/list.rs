@@ -50,8 +50,8 @@ pub(crate) async fn run(context: &JobContext, options: &Options) -> anyhow::Resu
 async fn list(setup: &Setup, Options { all, removal }: &Options) -> anyhow::Result<Outcome> {
     setup.require_register().await?;
     let notifications_error = setup.read_new_notifications().await?;
-    let (register, holder) = (&setup.register, setup.holder().await?);
-    let (reader, mut groups) = (holder.reader(), BTreeMap::new());
+    let (register, storages) = (&setup.register, setup.storages().await?);
+    let (reader, mut groups) = (storages.reader(), BTreeMap::new());
     for fact in register.facts_of(Subject::Removals).await? {
         let Fact::Removal { at, identifier, reason, requested } = fact else { continue };
         let identifier = Some(identifier);
@@ -73,7 +73,7 @@ async fn list(setup: &Setup, Options { all, removal }: &Options) -> anyhow::Resu
     let (mut undecided, mut removed_but_stored, mut after) = (0, 0, None);
     while let Some(mut page) = register.page(&mut after).await? {
         page.retain(|it| removal.as_ref().is_none_or(|removal| it.removals().contains(&&**removal)));
-        for finding in holder.inspect(register, page, *all).await? {
+        for finding in storages.inspect(register, page, *all).await? {
             let needs_a_person = finding.awaits_decision() || finding.awaits_deletion();
             if !needs_a_person && (!all || finding.history.state() == State::NotWithdrawn) {
                 continue;

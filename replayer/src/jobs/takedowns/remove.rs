@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use replay_common::text::{plural, printable};
-use replay_common::{Error, ErrorKind, Usage};
+use replay_common::{Error, Usage};
 use replay_contents::{Store, Stores};
 use replay_engine::failures::Stored as Record;
 use replay_engine::takedowns::owner;
@@ -20,9 +20,9 @@ use replay_storage::{Holdings, Remover, Stored, Target};
 use serde::Serialize;
 
 use super::choice::{Choice, Chosen, Wanted};
-use super::files::{self, Found};
-use super::holder::holder_of;
+use super::files::{self, Found, Keep};
 use super::setup::{STORAGE, Setup};
+use super::storages::storages_of;
 use crate::failures::{Filter, Subjects};
 use crate::jobs::JobContext;
 use crate::redis_client::Redis;
@@ -113,7 +113,7 @@ impl Removal {
         let Choice { objects, left_out } = options.wanted.choose(&setup, [State::Undecided, State::Removed]).await?;
         let targets: Vec<Target> = objects.iter().map(target_of).collect::<Result<_, _>>()?;
         let has_files = setup.config.has_files() && (options.save.is_some() || !options.record_only);
-        let stores = if has_files { holder_of(&setup.config, &setup.replayer)?.files } else { None };
+        let stores = if has_files { storages_of(&setup.config, &setup.replayer)?.files } else { None };
         let has_contents = targets.iter().any(|target| target.swhid.kind == SwhidKind::Content);
         let elsewhere =
             [(has_contents && !setup.config.has_files(), FILES_STAY), (setup.config.is_for_files(), ROWS_STAY)];
@@ -138,10 +138,10 @@ impl Removal {
             (HashSet::new(), BTreeSet::from_iter(self.objects.iter().flat_map(|it| it.history.files())));
         if let Some(remover) = &self.remover {
             if !self.options.record_only {
-                self.patiently(|| remover.check_removing()).await?;
+                self.ask_storage(|| remover.check_removing()).await?;
             }
             for targets in self.targets.chunks(TARGETS_AT_ONCE) {
-                for object in self.patiently(|| remover.holdings(targets)).await?.objects {
+                for object in self.ask_storage(|| remover.holdings(targets)).await?.objects {
                     match savable(object) {
                         Ok(object) => {
                             stored.extend(owner(&object));
@@ -154,7 +154,7 @@ impl Removal {
             }
         }
         for (stores, id) in self.stores.iter().flat_map(|stores| ids.iter().map(move |id| (stores, id))) {
-            let Found { deletable, stays, problem, .. } = files::find(&self.setup, stores, id).await?;
+            let Found { deletable, stays, problem, .. } = files::find(&self.setup, stores, id, Keep::Nothing).await?;
             stored.extend(id.swhid().filter(|_| stays || !deletable.is_empty()));
             self.plan.files += u64::from(!deletable.is_empty());
             self.plan.files_that_stay += u64::from(stays);
@@ -229,7 +229,7 @@ impl Removal {
         };
         let mut unreadable = 0;
         for (remover, targets) in self.portions() {
-            let Holdings { objects, changed } = self.patiently(|| remover.holdings(targets)).await?;
+            let Holdings { objects, changed } = self.ask_storage(|| remover.holdings(targets)).await?;
             // Once the rows are gone, only the register can name their files.
             let ids = objects.iter().flatten().filter_map(|object| FileId::of(object.as_content()?));
             let facts = Vec::from_iter(ids.filter_map(|id| Fact::of_file(&id)));
@@ -246,7 +246,8 @@ impl Removal {
         if let Some(stores) = &self.stores {
             let subjects = Vec::from_iter(self.objects.iter().map(|it| it.history.subject.clone()));
             for id in outages.retry(SERVER, || register.histories(&subjects)).await?.iter().flat_map(History::files) {
-                let Found { bytes, deletable, problem, .. } = files::find(&self.setup, stores, &id).await?;
+                let Found { bytes, deletable, problem, .. } =
+                    files::find(&self.setup, stores, &id, Keep::Bytes).await?;
                 bytes.map(|bytes| file.add(&Item::File(id.clone(), bytes))).transpose()?;
                 unreadable += usize::from(problem.is_some());
                 saved.files.extend(deletable.into_iter().map(|store| (store, id.clone())));
@@ -260,8 +261,8 @@ impl Removal {
 
     async fn delete(&self) -> anyhow::Result<()> {
         for (remover, targets) in self.portions().filter(|_| !self.options.record_only) {
-            self.patiently(|| remover.delete(targets)).await?;
-            if !self.patiently(|| remover.holdings(targets)).await?.objects.is_empty() {
+            self.ask_storage(|| remover.delete(targets)).await?;
+            if !self.ask_storage(|| remover.holdings(targets)).await?.objects.is_empty() {
                 let remedy =
                     "Give every writer `replayer.takedowns`, check that all clocks agree, and run the command again.";
                 return Err(Error::setup("some objects are still stored after their deletion", remedy).into());
@@ -292,12 +293,9 @@ impl Removal {
         Ok(keys.into_iter().collect())
     }
 
-    async fn patiently<T, F: Future<Output = Result<T, Error>>>(&self, call: impl Fn() -> F) -> Result<T, Error> {
-        let deadline = self.setup.replayer.deadlines.call;
-        let late = |_| Error::new(ErrorKind::Outage, format!("no answer in {deadline:?}"));
-        self.setup
-            .patiently(STORAGE, || async { tokio::time::timeout(deadline, call()).await.map_err(late).flatten() })
-            .await
+    async fn ask_storage<T, F: Future<Output = Result<T, Error>>>(&self, call: impl Fn() -> F) -> Result<T, Error> {
+        let Setup { outages, replayer, .. } = &self.setup;
+        self.setup.retry(STORAGE, || outages.within(STORAGE, replayer.deadlines.call, call())).await
     }
 }
 

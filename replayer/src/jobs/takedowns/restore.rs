@@ -47,8 +47,8 @@ async fn restore(setup: &Setup, path: &Path) -> anyhow::Result<Outcome> {
     anyhow::ensure!(records == 0 || redis.is_some(), Usage(nowhere.into()));
     let gate = Gate::open(&register.config, replayer.deadlines.call, outages).await?;
     let storage = if config.is_for_files() { None } else { Some(open_storage(setup, &gate).await?) };
-    let holder = setup.holder().await?;
-    if let Some(stores) = &holder.files {
+    let storages = setup.storages().await?;
+    if let Some(stores) = &storages.files {
         stores.wait_for_all(Access::Write).await?;
     }
 
@@ -65,7 +65,7 @@ async fn restore(setup: &Setup, path: &Path) -> anyhow::Result<Outcome> {
         while let Some(items) = file.next()? {
             let mut batches = BTreeMap::<ObjectType, Vec<Entry>>::new();
             for item in items {
-                match (item, holder.reader(), &redis) {
+                match (item, storages.reader(), &redis) {
                     (Item::Object(object), ..) if object.as_origin().is_some() == wants_origins => {
                         batches.entry(object.object_type()).or_default().push(object.into());
                     }
@@ -75,7 +75,7 @@ async fn restore(setup: &Setup, path: &Path) -> anyhow::Result<Outcome> {
                     (Item::Record(key, value), _, Some(redis)) if !wants_origins => {
                         outages.retry("Redis", || redis.put_unless_taken(&key, &value)).await?;
                     }
-                    (Item::File(id, bytes), ..) if !wants_origins => match &holder.files {
+                    (Item::File(id, bytes), ..) if !wants_origins => match &storages.files {
                         Some(stores) => {
                             files::put_back(setup, stores, &id, &bytes).await.map(|()| outcome.files += 1)?
                         }

@@ -8,13 +8,13 @@ use replay_common::{Tally, Usage, Vocabulary};
 use replay_engine::batches::{Batch, Halt, Handler};
 use replay_engine::handler::Decoder;
 use replay_engine::journal::JournalSource;
-use replay_engine::journal::kafka::{JournalScan, Reading, TopicSelector, WhenOffline};
+use replay_engine::journal::kafka::{Reading, TopicSelector, WhenOffline};
 use replay_engine::takedowns::Takedowns;
 use tokio::time::Instant;
 
 use super::setup::Setup;
+use crate::jobs::JobContext;
 use crate::jobs::runner::{Runner, until_stopped};
-use crate::jobs::{JobContext, blocking};
 use crate::takedowns::Gate;
 
 const WORDS: Vocabulary = Vocabulary { done: "read", ..Vocabulary::REPLAY };
@@ -36,11 +36,8 @@ pub(crate) async fn run(context: &JobContext, since: Option<DateTime<Utc>>) -> a
             notifications.read(true).await?;
         }
         let gate = Gate::open(&setup.register.config, replayer.deadlines.call, &outages).await?;
-        let (wanted, kafka, memory_limit) =
-            (TopicSelector::new(&journal, kafka, &replayer.copies), kafka.clone(), replayer.memory_limit);
-        let scan =
-            blocking(move || JournalScan::open(&kafka, &wanted, since, WhenOffline::Wait, memory_limit, outages))
-                .await?;
+        let wanted = TopicSelector::new(&journal, kafka, &replayer.copies);
+        let scan = runner.scan(kafka, wanted, since, WhenOffline::Wait).await?;
         runner
             .run(scan.read(scan.spans.clone(), Reading::Everything), Arc::new(Scanner { decoder, gate, tally }))
             .await?;

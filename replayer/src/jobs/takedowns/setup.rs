@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use chrono::Utc;
-use replay_common::{Error, ErrorKind, Outages, Usage};
+use replay_common::{Error, Outages, Usage};
 use replay_engine::journal::JournalSource;
 use replay_storage::{Access, Reader, RetryingReader};
 
-use super::holder::holder_of;
+use super::storages::storages_of;
 use crate::config::{Config, ReplayerConfig};
 use crate::jobs::JobContext;
-use crate::takedowns::{Decision, Graph, History, Holder, Notifications, Register, SERVER};
+use crate::takedowns::{Decision, Graph, History, Notifications, Register, SERVER, Storages};
 
 pub(super) const STORAGE: &str = "the storage";
 
@@ -59,30 +59,24 @@ impl Setup {
         Ok(problem.map(|error| error.to_string()))
     }
 
-    /// Once its storage has answered. That one's later outages are waited out.
-    pub(super) async fn holder(&self) -> anyhow::Result<Holder> {
-        let mut holder = holder_of(&self.config, &self.replayer)?;
-        if let Graph::Readable(inner) = &holder.graph {
+    /// Returns once the graph's storage has answered. Its later outages are waited out.
+    pub(super) async fn storages(&self) -> anyhow::Result<Storages> {
+        let mut storages = storages_of(&self.config, &self.replayer)?;
+        if let Graph::Readable(inner) = &storages.graph {
             let (deadline, outages) = (self.replayer.deadlines.call, self.outages.clone());
             let reader = RetryingReader { inner: inner.clone(), server: STORAGE, deadline, outages };
             reader.check(Access::Read).await?;
-            holder.graph = Graph::Readable(Arc::new(reader));
+            storages.graph = Graph::Readable(Arc::new(reader));
         }
-        Ok(holder)
+        Ok(storages)
     }
 
     /// Waits out outages. A refusal is final, as there is no other object to blame for it.
-    pub(super) async fn patiently<T, F>(&self, server: &str, call: impl Fn() -> F) -> Result<T, Error>
+    pub(super) async fn retry<T, F>(&self, server: &str, call: impl Fn() -> F) -> Result<T, Error>
     where
         F: Future<Output = Result<T, Error>>,
     {
-        let attempt = || async {
-            match call().await {
-                Err(error) if error.kind() != ErrorKind::Refused => Err(error),
-                outcome => Ok(outcome),
-            }
-        };
-        self.outages.retry(server, attempt).await.flatten()
+        self.outages.retry_unless_refused(server, call).await.flatten()
     }
 
     /// Each with the URL of an origin, if the register may lack it.

@@ -12,7 +12,7 @@ use replay_engine::journal::{JournalConfig, JournalSource};
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
-use super::holder::holder_of;
+use super::storages::storages_of;
 use crate::config::{Config, ReplayerConfig};
 use crate::takedowns::{Census, Counts, Gate, Notifications, Register};
 
@@ -71,7 +71,7 @@ impl Upkeep {
             JournalSource::Kafka(kafka) => Notifications::new(register, kafka, replayer.memory_limit),
             _ => None,
         };
-        Ok(Self { census: Census::new(register.clone(), holder_of(config, replayer)?), notifications })
+        Ok(Self { census: Census::new(register.clone(), storages_of(config, replayer)?), notifications })
     }
 
     /// `None` without a gate. It reads the notifications before the worker's first message, so that the worker notices

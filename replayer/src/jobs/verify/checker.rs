@@ -43,7 +43,7 @@ pub(super) enum Pass {
     Only,
 }
 
-/// Where the first pass found objects amiss. It does not grow with their number.
+/// Where the first pass found objects absent or different. It does not grow with their number.
 #[derive(Default)]
 pub(super) struct Suspects {
     pub types: BTreeSet<ObjectType>,
@@ -64,8 +64,8 @@ impl Suspects {
     }
 }
 
-/// What is amiss in a batch, by the indexes of its messages.
-struct Amiss {
+/// What is wrong in a batch, by the indexes of its messages.
+struct Discrepancies {
     /// The objects that replay would store and the storage lacks, beside the messages that replay would refuse.
     absent: Decoded,
     different: Vec<(usize, Difference)>,
@@ -141,7 +141,7 @@ impl Checker {
         self.inspector.as_ref().is_none_or(|inspector| inspector.is_first_round())
     }
 
-    async fn amiss(&self, batch: &Batch) -> Result<Amiss, Error> {
+    async fn discrepancies(&self, batch: &Batch) -> Result<Discrepancies, Error> {
         let mut decoded = self.decoder.batch(batch)?;
         let inspection = OptionFuture::from(self.inspector.as_ref().map(|it| it.inspect(&decoded.objects))).await;
         let Inspection { mut missing, different } = match inspection.transpose()?.flatten() {
@@ -163,7 +163,7 @@ impl Checker {
                 }
             }
         }
-        Ok(Amiss { absent, different })
+        Ok(Discrepancies { absent, different })
     }
 
     fn count(&self, batch: &Batch, refused: &[(usize, Failure)], started: Instant) {
@@ -181,7 +181,7 @@ impl Checker {
         self.report.checked(batch.object_type, checked, refused.iter().map(|(_, failure)| failure.kind));
     }
 
-    fn suspect(&self, batch: &Batch, Amiss { absent, different }: &Amiss) {
+    fn suspect(&self, batch: &Batch, Discrepancies { absent, different }: &Discrepancies) {
         absent.indexes.iter().for_each(|index| self.suspects.lock().add(&batch.messages[*index]));
         let Some(inspector) = &self.inspector else { return };
         for (index, difference) in different {
@@ -202,14 +202,19 @@ impl Checker {
         limiter.spend(object_type, objects, Instant::now());
     }
 
-    async fn settle(&self, batch: &Batch, amiss: Amiss, scan: Option<&JournalScan>) -> anyhow::Result<()> {
+    async fn list_and_repair(
+        &self,
+        batch: &Batch,
+        found: Discrepancies,
+        scan: Option<&JournalScan>,
+    ) -> anyhow::Result<()> {
         let is_withdrawn = |index: &usize| scan.is_some_and(|scan| scan.is_withdrawn(&batch.messages[*index]));
         let withdrawn: HashSet<usize> = (0..batch.messages.len()).filter(is_withdrawn).collect();
-        self.settle_absent(batch, amiss.absent, &withdrawn).await?;
-        self.settle_different(batch, amiss.different, &withdrawn).await
+        self.handle_absent(batch, found.absent, &withdrawn).await?;
+        self.handle_different(batch, found.different, &withdrawn).await
     }
 
-    async fn settle_different(
+    async fn handle_different(
         &self,
         batch: &Batch,
         mut damaged: Vec<(usize, Difference)>,
@@ -248,7 +253,7 @@ impl Checker {
         Ok((0..wanted.len()).map(cause).collect())
     }
 
-    async fn settle_absent(&self, batch: &Batch, absent: Decoded, withdrawn: &HashSet<usize>) -> anyhow::Result<()> {
+    async fn handle_absent(&self, batch: &Batch, absent: Decoded, withdrawn: &HashSet<usize>) -> anyhow::Result<()> {
         let count = absent.objects.len();
         let (indexes, objects) =
             absent.indexes.into_iter().zip(absent.objects).filter(|(index, _)| !withdrawn.contains(index)).unzip();
@@ -276,14 +281,14 @@ struct PassHandler(Arc<Checker>, Pass);
 impl Handler for PassHandler {
     async fn handle(&self, batch: &Batch) -> Result<(), Halt> {
         let (Self(checker, pass), started) = (self, Instant::now());
-        let amiss = checker.amiss(batch).await?;
+        let found = checker.discrepancies(batch).await?;
         if !matches!(pass, Pass::Second(_)) && checker.is_first_round() {
-            checker.count(batch, &amiss.absent.failures, started);
+            checker.count(batch, &found.absent.failures, started);
         }
         match pass {
-            Pass::First => checker.suspect(batch, &amiss),
-            Pass::Second(scan) => checker.settle(batch, amiss, scan.as_deref()).await?,
-            Pass::Only => checker.settle(batch, amiss, None).await?,
+            Pass::First => checker.suspect(batch, &found),
+            Pass::Second(scan) => checker.list_and_repair(batch, found, scan.as_deref()).await?,
+            Pass::Only => checker.list_and_repair(batch, found, None).await?,
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! `replay verify`: is every object of the journal in the storage, and with [`deep`], is it right?
 //!
-//! The first of the [`passes`] looks up every object, and is the only one if all is well. Otherwise the stretches where
-//! something was amiss are read again, now that the tombstones are known, to list and repair.
+//! The first of the [`passes`] looks up every object, and is the only one if all is well. Otherwise the spans where
+//! something was wrong are read again, now that the tombstones are known, to list and repair.
 
 mod checker;
 mod deep;
@@ -17,15 +17,14 @@ use checker::{Checker, Limits, cuts_dates};
 use chrono::{DateTime, Utc};
 use deep::Inspector;
 use passes::{Journal, Topics, is_rereadable};
-use replay_common::{Outages, Usage, Vocabulary};
-use replay_engine::journal::kafka::{JournalScan, TopicSelector, WhenOffline};
+use replay_common::{Usage, Vocabulary};
+use replay_engine::journal::kafka::{TopicSelector, WhenOffline};
 use replay_engine::journal::{JournalConfig, JournalSource, KafkaConfig};
-use replay_kafka::{Partition, Unavailable};
+use replay_kafka::Unavailable;
 use replay_storage::Access;
 use report::Report;
 
-use super::blocking;
-use super::runner::{Runner, until_stopped};
+use super::runner::{Runner, is_chosen, until_stopped};
 use crate::config::ReplayerConfig;
 use crate::jobs::JobContext;
 
@@ -60,9 +59,7 @@ pub(crate) async fn run(context: &JobContext, options: Options, list: Arc<dyn Li
             JournalSource::Storage(config) => {
                 (Journal::Storage(runner.source(&journal, config).await?), Unavailable::default())
             }
-            JournalSource::Kafka(kafka) => {
-                open_topics(&journal, kafka, &replayer, &options, &runner.tally.outages).await?
-            }
+            JournalSource::Kafka(kafka) => open_topics(&journal, kafka, &replayer, &options, &runner).await?,
         };
         let of_source = if let Journal::Storage(scan) = &source { Some(scan.reader.clone()) } else { None };
         let source_cuts_dates =
@@ -106,10 +103,6 @@ impl Options {
             .into(),
         ))
     }
-
-    fn chooses(&self, partition: &Partition) -> bool {
-        self.partitions.is_empty() || self.partitions.iter().any(|range| range.contains(&partition.index))
-    }
 }
 
 /// Also returns the chosen partitions that are left out, as they have no leader.
@@ -118,22 +111,18 @@ async fn open_topics(
     kafka: &KafkaConfig,
     replayer: &ReplayerConfig,
     options: &Options,
-    outages: &Outages,
+    runner: &Runner,
 ) -> anyhow::Result<(Journal, Unavailable)> {
     let wanted = TopicSelector::new(journal, kafka, &replayer.copies);
     let when_offline = if options.repair { WhenOffline::Wait } else { WhenOffline::LeaveOut };
-    let opener = |wanted: TopicSelector, since| {
-        let (kafka, memory_limit, outages) = (kafka.clone(), replayer.memory_limit, outages.clone());
-        move || JournalScan::open(&kafka, &wanted, since, when_offline, memory_limit, outages.clone())
-    };
-    let open_whole = Arc::new(opener(wanted.of_all_types(), None));
-    let scan = blocking(opener(wanted, options.since)).await?;
+    let all_types = wanted.of_all_types();
+    let scan = runner.scan(kafka, wanted, options.since, when_offline).await?;
     let (mut ours, mut offline) = (scan.spans.clone(), scan.offline.clone());
-    ours.retain(|it, _| options.chooses(it));
-    offline.0.retain(|it, _| options.chooses(it));
+    ours.retain(|it, _| is_chosen(it, &options.partitions));
+    offline.0.retain(|it, _| is_chosen(it, &options.partitions));
     if ours.is_empty() {
         offline.check()?;
         return Err(Usage("no topic has any of the --partitions".into()).into());
     }
-    Ok((Journal::Topics(Topics { scan, ours, open_whole }), offline))
+    Ok((Journal::Topics(Topics { scan, ours, kafka: kafka.clone().into(), all_types, when_offline }), offline))
 }

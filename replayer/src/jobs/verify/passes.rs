@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use replay_engine::journal::kafka::{JournalScan, Reading};
+use replay_engine::journal::kafka::{JournalScan, Reading, TopicSelector, WhenOffline};
 use replay_engine::journal::storage::StorageScan;
-use replay_engine::journal::{Feed, stream};
+use replay_engine::journal::{Feed, KafkaConfig, stream};
 use replay_kafka::{Partition, Spans};
 use replay_model::ObjectType;
 use replay_storage::Range;
@@ -24,8 +24,10 @@ pub(super) struct Topics {
     pub scan: Arc<JournalScan>,
     /// What is to be verified.
     pub ours: Spans,
-    /// Opens every topic from its start. Blocks.
-    pub open_whole: Arc<dyn Fn() -> anyhow::Result<Arc<JournalScan>> + Send + Sync>,
+    /// These open the topics of every type, from their start.
+    pub kafka: Box<KafkaConfig>,
+    pub all_types: TopicSelector,
+    pub when_offline: WhenOffline,
 }
 
 /// Storing a visit stores its origin, and so on. Types are repaired in this order, so that each is counted as found.
@@ -68,11 +70,11 @@ impl Journal {
                 && !types_to_search.is_empty()
             {
                 tracing::info!("some objects differ: looking for other messages with their keys");
-                runner.run(self.read_whole(&types_to_search).await?, inspector.clone()).await?;
+                runner.run(self.read_whole(runner, &types_to_search).await?, inspector.clone()).await?;
             }
             let suspects = checker.suspects();
             for types in in_stages(suspects.types.iter().copied().collect()) {
-                self.settle(runner, checker, &types, &suspects).await?;
+                self.list_and_repair(runner, checker, &types, &suspects).await?;
             }
             if !checker.inspector.as_ref().is_some_and(|inspector| inspector.start_next_round()) {
                 return Ok(());
@@ -96,13 +98,12 @@ impl Journal {
     }
 
     /// Every message of these types, however the command was narrowed.
-    async fn read_whole(&self, types: &[ObjectType]) -> anyhow::Result<Feed> {
+    async fn read_whole(&self, runner: &Runner, types: &[ObjectType]) -> anyhow::Result<Feed> {
         Ok(match self {
             Self::Stream { path, .. } => stream::open(path, types)?,
             Self::Storage(scan) => scan.read(scan.parts(types, Range::ALL)).0,
-            Self::Topics(topics) => {
-                let open = topics.open_whole.clone();
-                let scan = blocking(move || open()).await?;
+            Self::Topics(Topics { kafka, all_types, when_offline, .. }) => {
+                let scan = runner.scan(kafka, all_types.clone(), None, *when_offline).await?;
                 let mut spans = scan.spans.clone();
                 spans.retain(|partition, _| scan.type_of(partition).is_some_and(|it| types.contains(&it)));
                 scan.read(spans, Reading::Everything)
@@ -110,8 +111,7 @@ impl Journal {
         })
     }
 
-    /// Lists and repairs.
-    async fn settle(
+    async fn list_and_repair(
         &self,
         runner: &Runner,
         checker: &Arc<Checker>,

@@ -148,7 +148,7 @@ impl Report {
             return Ok(());
         }
         match self.list.append(&listed) {
-            // A repair goes on if its list cannot be printed. Any other run fails, lest the storage seem complete.
+            // A repair goes on if its list cannot be printed. Any other run fails, or the storage would seem complete.
             Err(_) if !self.repairs => {
                 anyhow::bail!("objects are missing or damaged, and their list can be written no further")
             }

@@ -95,14 +95,14 @@ fn a_log_that_was_replaced_and_has_grown_past_the_commit_is_read_again() {
     element.set_metadata(format!("{note} at=10"));
     new.group().ask(|cluster| cluster.ask(|client, _| client.commit(&list, CommitMode::Sync))).unwrap();
 
-    assert_eq!(replay_to_the_end(&new, &storage), "\nTruncated or made anew: 1 log.");
+    assert_eq!(replay_to_the_end(&new, &storage), "\nTruncated or recreated: 1 log.");
 
     assert_eq!(storage.count(), 35);
     assert!(new.group().group_state(&[origins(0)]).unwrap().was_truncated(&origins(0)));
 }
 
 #[test]
-fn a_topic_made_anew_under_a_worker_is_counted_and_read_from_its_start() {
+fn a_topic_recreated_under_a_worker_is_counted_and_read_from_its_start() {
     let (mock, storage) = (Mock::new(&[1]), Arc::new(Storage::default()));
     let worker = Worker::start(&mock, &storage, &[RANGE, "auto_offset_reset: latest"]);
     until_committed(&mock, &[0]);
@@ -115,5 +115,5 @@ fn a_topic_made_anew_under_a_worker_is_counted_and_read_from_its_start() {
 
     until_committed(&mock, &[4]);
     assert_eq!(storage.count(), 14);
-    assert!(worker.problems().contains("Truncated or made anew: 1 log."));
+    assert!(worker.problems().contains("Truncated or recreated: 1 log."));
 }

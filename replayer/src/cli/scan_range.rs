@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use clap::Args;
 
 #[derive(Args)]
-pub(super) struct Stretch {
+pub(super) struct ScanRange {
     /// Only the messages from this time on: 2026-01-31, 2026-01-31T08:00:00Z, or 2h for two hours ago
     #[arg(long, value_name = "TIME", value_parser = crate::cli::time::parse)]
     pub since: Option<DateTime<Utc>>,

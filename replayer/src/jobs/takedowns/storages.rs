@@ -4,23 +4,23 @@ use replay_common::Outages;
 use replay_contents::Stores;
 
 use crate::config::{Config, ReplayerConfig};
-use crate::takedowns::{Graph, Holder};
+use crate::takedowns::{Graph, Storages};
 
 const REQUESTS: usize = 16;
 
 /// No server is contacted yet, and none is waited for later.
-pub(super) fn holder_of(config: &Config, replayer: &ReplayerConfig) -> anyhow::Result<Holder> {
-    let mut holder = Holder::default();
+pub(super) fn storages_of(config: &Config, replayer: &ReplayerConfig) -> anyhow::Result<Storages> {
+    let mut storages = Storages::default();
     if !config.is_for_files() {
         let storage = config.storage()?;
-        (holder.graph, holder.address) =
+        (storages.graph, storages.address) =
             (storage.open_reader()?.map_or(Graph::Unreadable, Graph::Readable), storage.address());
     }
     if config.has_files() {
         let section = config.file_destination()?;
-        holder.files =
+        storages.files =
             Some(Stores::open(&section, "object storage", &replayer.limits(REQUESTS, &Outages::default()), None)?);
-        holder.address += &section.to_string();
+        storages.address += &section.to_string();
     }
-    Ok(holder)
+    Ok(storages)
 }
