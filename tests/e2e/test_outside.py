@@ -3,14 +3,13 @@
 import json
 import re
 import socket
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 import yaml
 
 from harness import CHECKOUT, HOST
 from harness.generator import generate
+from harness.http_server import HttpServer, body_of, respond
 from harness.messages import Message, of_type
 
 MESSAGES = list(generate(200))
@@ -63,17 +62,14 @@ def test_systemd_hears_ready_the_watchdog_while_idle_and_stopping(journal, repla
 def test_sentry_gets_error_lines_and_the_last_error(logging_disabled, count, journal, replay, own):
     events = []
 
-    class Sentry(BaseHTTPRequestHandler):
-        def do_POST(self):
-            events.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])).splitlines()[2]))
-            self.send_response(200)
-            self.end_headers()
+    def sentry(request):
+        events.append(json.loads(body_of(request).splitlines()[2]))
+        respond(request, 200)
 
-    server = own(HTTPServer((HOST, 0), Sentry))
-    threading.Thread(target=server.serve_forever, daemon=True).start()
+    server = own(HttpServer(sentry))
     journal.publish([Message("origin", b"\xc1", b"key")])
     env = {
-        "SWH_SENTRY_DSN": f"http://the-dsn-key@{HOST}:{server.server_port}/1",
+        "SWH_SENTRY_DSN": f"http://the-dsn-key@{HOST}:{server.port}/1",
         "SWH_SENTRY_ENVIRONMENT": "staging",
         "SWH_MAIN_PACKAGE": "swh.storage",
         "SWH_SENTRY_DISABLE_LOGGING_EVENTS": logging_disabled,
@@ -81,7 +77,6 @@ def test_sentry_gets_error_lines_and_the_last_error(logging_disabled, count, jou
 
     config = {"storage": {"cls": "noop"}, "journal_client": journal.client()}
     worker = replay.run(config, "-l", "debug", "--sentry-debug", env=env, expect=1)
-    server.shutdown()
 
     assert len(events) == count
     assert events[-1]["message"].startswith("stopping at an unexpected failure")

@@ -2,18 +2,17 @@
 
 import base64
 import http.client
-import ssl
-import threading
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import Any, Self
 
 import msgpack
 
 from . import HOST
+from .http_server import HttpServer, body_of, headers_of, respond
 
 MSGPACK = "application/x-msgpack"
 
@@ -46,9 +45,7 @@ class Reply:
         return cls(status, msgpack.packb(fields), MSGPACK)
 
 
-class Gateway:
-    """With `certificate` it speaks TLS, and with `mutual` it wants that same certificate from clients."""
-
+class Gateway(HttpServer):
     def __init__(
         self,
         target_port: int,
@@ -63,19 +60,12 @@ class Gateway:
         self._target_port = target_port
         self._prefix = prefix
         self._authorization = login and f"Basic {base64.b64encode(login.encode()).decode()}"
-        self._server = ThreadingHTTPServer((HOST, 0), _handler(self._answer))
-        self.port = self._server.server_port
-        if certificate:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(certificate, certificate.with_name("key.pem"))
-            if mutual:
-                context.verify_mode = ssl.CERT_REQUIRED
-                context.load_verify_locations(certificate)
-            self._server.socket = context.wrap_socket(
-                self._server.socket, server_side=True, do_handshake_on_connect=False
-            )
+        super().__init__(self._serve, certificate, mutual)
         self.url = f"{'https' if certificate else 'http'}://{HOST}:{self.port}{prefix}"
-        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+
+    def _serve(self, request: BaseHTTPRequestHandler) -> None:
+        reply = self._answer(request.path, headers_of(request), body_of(request), request.client_address[1])
+        respond(request, reply.status, reply.body, {"content-type": reply.content_type})
 
     def _answer(self, path: str, headers: dict[str, str], body: bytes, connection: int) -> Reply:
         if self._authorization and headers.get("authorization") != self._authorization:
@@ -91,35 +81,3 @@ class Gateway:
             server.request("POST", f"/{call.route}", call.body, call.headers)
             response = server.getresponse()
             return Reply(response.status, response.read(), response.headers["Content-Type"])
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._server.shutdown()
-        self._server.server_close()
-
-
-def _handler(answer: Callable[[str, dict[str, str], bytes, int], Reply]) -> type[BaseHTTPRequestHandler]:
-    class Handler(BaseHTTPRequestHandler):
-        protocol_version = "HTTP/1.1"
-        disable_nagle_algorithm = True
-
-        def handle(self) -> None:
-            with suppress(OSError):  # the client gave up, or the handshake failed
-                super().handle()
-
-        def do_POST(self) -> None:
-            headers = {name.lower(): value for name, value in self.headers.items()}
-            body = self.rfile.read(int(headers["content-length"]))
-            reply = answer(self.path, headers, body, self.client_address[1])
-            self.send_response(reply.status)
-            self.send_header("Content-Type", reply.content_type)
-            self.send_header("Content-Length", str(len(reply.body)))
-            self.end_headers()
-            self.wfile.write(reply.body)
-
-        def log_message(self, *_: Any) -> None:
-            pass
-
-    return Handler

@@ -1,4 +1,4 @@
-"""A Kafka cluster as one end of a mirror link: topics of any payload, and any group's commits."""
+"""A Kafka cluster as one end of a link: topics of any payload, and any group's commits."""
 
 import time
 import uuid

@@ -2,14 +2,13 @@
 
 import base64
 import json
-import ssl
 import subprocess
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from typing import Self
 
 from . import HOST, Config
+from .http_server import HttpServer, body_of, respond
 from .servers import Servers
 
 CLIENT_ID = "replay"
@@ -62,39 +61,22 @@ class TokenServer:
 
     def _answer(self, request: BaseHTTPRequestHandler) -> None:
         login = request.headers["Authorization"]
-        body = request.rfile.read(int(request.headers["Content-Length"])).decode()
+        body = body_of(request).decode()
         self.requests.append((request.path, login, body))
         status = self.status if login == f"Basic {BASIC}" else 401
         # Like a careless server, it quotes what it was sent.
         refusal = {"error": "invalid_client", "error_description": login}
         answer = json.dumps({"access_token": self._issue()} if status == 200 else refusal).encode()
-        request.send_response(status)
-        request.send_header("Content-Type", "application/json")
-        request.send_header("Content-Length", str(len(answer)))
-        request.send_header("Location", "/elsewhere")
-        request.end_headers()
-        request.wfile.write(answer)
+        # A connection that stayed open would outlive `down`.
+        headers = {"content-type": "application/json", "location": "/elsewhere", "connection": "close"}
+        respond(request, status, answer, headers)
 
     def up(self) -> None:
-        answer = self._answer
-
-        class Handler(BaseHTTPRequestHandler):
-            def do_POST(self) -> None:
-                answer(self)
-
-            def log_message(self, *_: object) -> None:
-                pass
-
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(self._servers.folder / "both.pem")
-        self._server = ThreadingHTTPServer((HOST, self.port), Handler)
-        self._server.socket = context.wrap_socket(self._server.socket, True, do_handshake_on_connect=False)
-        self.port = self._server.server_port
-        threading.Thread(target=self._server.serve_forever, args=[0.05], daemon=True).start()
+        self._server = HttpServer(self._answer, self._servers.certificate, port=self.port)
+        self.port = self._server.port
 
     def down(self) -> None:
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.close()
 
     def __enter__(self) -> Self:
         return self

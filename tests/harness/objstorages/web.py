@@ -1,15 +1,14 @@
 """Files under a URL, as the archive's public bucket serves them, on a server that can answer with faults."""
 
 import gzip
-import threading
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from typing import Any
 
 from swh.model.model import Content
 
 from .. import HOST, Config
+from ..http_server import HttpServer
 from .base import ObjStorage
 
 FOLDER = "/content/"
@@ -53,27 +52,4 @@ class Web(ObjStorage):
             request.wfile.write(piece)
 
     def _create(self) -> None:
-        answer = self._answer
-
-        class Handler(BaseHTTPRequestHandler):
-            protocol_version = "HTTP/1.1"
-            disable_nagle_algorithm = True
-
-            def handle(self) -> None:
-                with suppress(OSError):  # the client gave up
-                    super().handle()
-
-            def do_GET(self) -> None:
-                answer(self)
-
-            def do_HEAD(self) -> None:
-                answer(self)
-
-            def log_message(self, *_: Any) -> None:
-                pass
-
-        server = self._cleanup.enter_context(ThreadingHTTPServer((HOST, 0), Handler))
-        server.socket.listen(1024)
-        self.port = server.server_port
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        self._cleanup.callback(server.shutdown)
+        self.port = self._cleanup.enter_context(HttpServer(self._answer)).port
