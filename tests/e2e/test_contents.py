@@ -145,6 +145,11 @@ def test_a_message_that_names_no_file_is_recorded(mirror):
     kinds = {it.value: it.fields["exc"][-1].partition(":")[0] for it in mirror.redis.records()}
     assert kinds == dict.fromkeys(values, "Malformed") | {b"\xc1": "Undecodable"}
     assert mirror.journal.lag() == 0
+    assert mirror.json("status")["failures"]["types"] == {"file": len(values)}
+    assert sorted(it["message"] for it in mirror.json("errors", "show")) == sorted(it.hex() for it in values)
+    retried = mirror.json("errors", "retry")
+    assert (retried["stored"], retried["left"]) == (0, len(values))
+    assert mirror.json("errors", "purge", "--yes")["deleted"] == len(values)
 
 
 @pytest.mark.parametrize("fault", [503, 429, 500, "reset", "cut short"])

@@ -7,7 +7,7 @@ import pytest
 import yaml
 from test_verify import SQLITE
 
-from harness.messages import Message
+from harness.messages import Message, as_message
 from harness.objstorages import file_of, names, some_files, without_bytes
 from harness.objstorages.local import RpcServer
 from harness.takedowns import withdraw
@@ -60,6 +60,20 @@ def test_retry_gets_what_either_program_recorded(mirror, reference_for_files):
     mirror.run("errors", "retry")
     mirror.folder.assert_holds([theirs, ours])
     assert mirror.kinds() == {never.sha1.hex(): "NotFound"}
+
+
+def test_the_graphs_retry_leaves_the_record_of_a_message_that_names_no_file(mirror):
+    fields = as_message(file_of(10).evolve(data=None)).fields()
+    del fields["status"]  # the content's row needs none
+    mirror.journal.publish([Message.from_fields("content", fields)])
+    mirror.run("contents")
+    graph = {
+        "storage": SQLITE,
+        "journal_client": mirror.journal.client(),
+        "replayer": mirror.redis.reporter(),
+    }
+    mirror.replay.run(graph, "errors", "retry")
+    assert [it["type"] for it in mirror.json("errors", "list")] == ["file"]
 
 
 def test_each_config_purges_only_its_own_records(mirror):

@@ -6,7 +6,11 @@ use replay_storage::objstorage::{FileId, Hash};
 
 use super::file::KEY_PREFIX;
 
-/// `TIME/TYPE[:ID]`, as we and `swh storage replay` write it, or that program's old `SWHID` or `TYPE:ID`, or `blob:HASHES`.
+/// Stands for the object type in the records of `replay contents`.
+pub(super) const FILE: &str = "file";
+
+/// `TIME/TYPE[:ID]`, as we and `swh storage replay` write it, or that program's old `SWHID` or `TYPE:ID`.
+/// For a file it is `blob:HASHES`, or `TIME/file` if the message does not name its file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RecordKey {
     pub text: String,
@@ -15,7 +19,9 @@ pub struct RecordKey {
     pub object_type: ObjectType,
     /// In hex.
     pub id: Option<String>,
-    /// For the record of a content's file, whose time is in its value.
+    /// The record is about a content's file, and not about its row.
+    pub is_of_a_file: bool,
+    /// Given by a `blob:` key. The time of such a record is in its value.
     pub file: Option<FileId>,
 }
 
@@ -23,27 +29,29 @@ impl RecordKey {
     /// `None` for the keys of other programs.
     pub fn parse(key: &[u8]) -> Option<Self> {
         let text = str::from_utf8(key).ok()?;
-        if let Some(file) = text.strip_prefix(KEY_PREFIX) {
-            let file = FileId::parse(file)?;
-            let id = file.get(Hash::Sha1Git).map(hex::encode);
-            return Some(Self {
-                text: text.to_owned(),
-                time: None,
-                object_type: ObjectType::Content,
-                id,
-                file: Some(file),
-            });
-        }
-        let (time, (object_type, id)) = match text.split_once('/') {
-            Some((time, subject)) => (Some(DateTime::parse_from_rfc3339(time).ok()?.to_utc()), typed(subject)?),
-            None => (None, old(text)?),
+        let of_object = |time, (object_type, id)| Self {
+            text: text.to_owned(),
+            time,
+            object_type,
+            id,
+            is_of_a_file: false,
+            file: None,
         };
-        Some(Self { text: text.to_owned(), time, object_type, id, file: None })
+        let of_file = |time, file: Option<FileId>| {
+            let id = file.as_ref().and_then(|file| file.get(Hash::Sha1Git).map(hex::encode));
+            Self { is_of_a_file: true, file, ..of_object(time, (ObjectType::Content, id)) }
+        };
+        if let Some(hashes) = text.strip_prefix(KEY_PREFIX) {
+            return Some(of_file(None, Some(FileId::parse(hashes)?)));
+        }
+        let Some((time, subject)) = text.split_once('/') else { return Some(of_object(None, old(text)?)) };
+        let time = Some(DateTime::parse_from_rfc3339(time).ok()?.to_utc());
+        Some(if subject == FILE { of_file(time, None) } else { of_object(time, typed(subject)?) })
     }
 
     /// That of its object type, or `file`.
     pub fn type_name(&self) -> &'static str {
-        if self.file.is_some() { "file" } else { self.object_type.name() }
+        if self.is_of_a_file { FILE } else { self.object_type.name() }
     }
 }
 
@@ -83,6 +91,7 @@ mod tests {
             (format!("2026-12-25T17:14:10.612069+00:00/origin:{id}"), true, ObjectType::Origin, true),
             (format!("2026-12-25T17:14:10+00:00/origin_visit:{uuid}"), true, ObjectType::OriginVisit, false),
             ("2026-12-25T17:14:10+00:00/content".into(), true, ObjectType::Content, false),
+            ("2026-12-25T17:14:10+00:00/file".into(), true, ObjectType::Content, false),
             ("2026-12-25T17:14:10+00:00/release:".into(), true, ObjectType::Release, false),
             (format!("swh:1:emd:{id}"), false, ObjectType::RawExtrinsicMetadata, true),
             (format!("extid:{id}"), false, ObjectType::ExtId, true),
@@ -91,7 +100,7 @@ mod tests {
             assert_eq!(parsed(&key), Some((is_timed, object_type, has_id.then(|| id.clone()))), "{key}");
         }
         let timed = ["user", "origin:xyz", "origin:uuid:12"].map(|rest| format!("2026-12-25T17:14:10+00:00/{rest}"));
-        let untimed = ["", "origin", "origin:12", "jobs/origin", &format!("swh:1:cnt:{id}")].map(str::to_owned);
+        let untimed = ["", "file", "origin", "origin:12", "jobs/origin", &format!("swh:1:cnt:{id}")].map(str::to_owned);
         for key in timed.iter().chain(&untimed) {
             assert_eq!(parsed(key), None, "{key}");
         }

@@ -2,8 +2,9 @@
 
 use bytes::Bytes;
 use chrono::{DateTime, SecondsFormat, Utc};
-use replay_model::{ObjectType, Value};
+use replay_model::Value;
 
+use super::key::FILE;
 use super::{Failure, yaml};
 use crate::journal::Message;
 
@@ -14,7 +15,7 @@ const DEEPEST_OBJ: usize = 100;
 const LONGEST_ID: usize = 64;
 
 pub(crate) struct Record {
-    object_type: ObjectType,
+    pub type_name: &'static str,
     /// In hex.
     pub id: Option<String>,
     obj: Option<Value>,
@@ -33,12 +34,17 @@ impl Record {
         let id = id.filter(|id| (1..=LONGEST_ID).contains(&id.len())).map(hex::encode);
         let (last, outer) = failure.causes.split_last().map_or(("", &[][..]), |(last, outer)| (last, outer));
         let exc = [&[message.place()], outer, &[format!("{}: {last}", failure.kind)]].concat();
-        Self { object_type: message.object_type, id, obj, exc, message: raw }
+        Self { type_name: message.object_type.name(), id, obj, exc, message: raw }
+    }
+
+    /// For a message that does not name its file.
+    pub(super) fn of_file(message: &Message, failure: &Failure) -> Self {
+        Self { type_name: FILE, id: None, ..Self::new(message, failure) }
     }
 
     pub(super) fn key(&self, time: DateTime<Utc>) -> String {
         let id = self.id.as_ref().map_or_else(String::new, |id| format!(":{id}"));
-        format!("{}/{}{id}", time.to_rfc3339_opts(SecondsFormat::Micros, false), self.object_type)
+        format!("{}/{}{id}", time.to_rfc3339_opts(SecondsFormat::Micros, false), self.type_name)
     }
 
     pub(super) fn yaml(&self) -> Result<String, yaml::Error> {
@@ -70,6 +76,8 @@ fn stated_id(obj: &Value) -> Option<&Bytes> {
 
 #[cfg(test)]
 mod tests {
+    use replay_model::ObjectType;
+
     use super::*;
     use crate::failures::Kind;
     use crate::journal::{Lease, Log};

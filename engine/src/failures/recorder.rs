@@ -31,9 +31,17 @@ pub struct Recorder {
 impl Recorder {
     /// Waits out the reporter's outages, so it fails only on a wrong set-up.
     pub async fn record(&self, message: &Message, failure: &Failure) -> Result<(), Error> {
-        let record = Record::new(message, failure);
+        self.put(Record::new(message, failure), message, failure).await
+    }
+
+    /// The same, for a message that does not name its file. Storing the content's row does not settle this record.
+    pub async fn record_unnamed_file(&self, message: &Message, failure: &Failure) -> Result<(), Error> {
+        self.put(Record::of_file(message, failure), message, failure).await
+    }
+
+    async fn put(&self, record: Record, message: &Message, failure: &Failure) -> Result<(), Error> {
         let id = record.id.as_ref().map_or_else(String::new, |id| format!(" {id}"));
-        tracing::error!("{}{id} at {} was not stored: {failure}", message.object_type, message.place());
+        tracing::error!("{}{id} at {} was not stored: {failure}", record.type_name, message.place());
         let Some(reporter) = &self.reporter else { return Ok(()) };
 
         let cannot = |error: Error| error.context(format!("cannot record the failure at {}", message.place()));

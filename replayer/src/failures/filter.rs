@@ -33,7 +33,7 @@ pub(crate) enum Subjects {
 
 impl Subjects {
     pub(crate) fn include(self, key: &RecordKey) -> bool {
-        self != if key.file.is_some() { Self::Objects } else { Self::Files }
+        self != if key.is_of_a_file { Self::Objects } else { Self::Files }
     }
 }
 

@@ -81,7 +81,7 @@ impl Files {
             Ok(Wanted::File(file)) => file,
             Err(error) => {
                 let failure = Failure::of_decoding(error, None);
-                self.recorder.record(message, &failure).await?;
+                self.recorder.record_unnamed_file(message, &failure).await?;
                 self.metrics.decided("failed", None);
                 self.metrics.tally.row(ROW).failed(failure.kind);
                 return Ok(Handled::Recorded);

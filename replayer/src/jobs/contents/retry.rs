@@ -3,7 +3,7 @@
 use futures::future::try_join_all;
 use replay_common::{Error, Tally};
 use replay_contents::{Copier, File, Outcome, Permit, Targets};
-use replay_engine::failures::FileRecord;
+use replay_engine::failures::{FileRecord, Stored};
 use replay_storage::Access;
 use tokio::time::Instant;
 
@@ -23,8 +23,13 @@ pub(in crate::jobs) async fn run(config: &Config, redis: &Redis, filter: Filter,
         (replayer.gate(&tally.outages).await?.map(FileGuard::new), Filter { subjects: Subjects::Files, ..filter });
     let (mut selection, row) = (filter.select(redis), tally.row("file"));
     while let Some(records) = selection.next().await? {
-        let retry = async |(key, record): (String, FileRecord)| {
-            let started = Instant::now();
+        let retry = async |stored: Stored| {
+            let (started, key) = (Instant::now(), stored.key.text.clone());
+            let Some(record) = stored.of_file() else {
+                tracing::warn!("{key} stays: its message does not say which file to copy");
+                row.failed("retry");
+                return Ok(());
+            };
             match until_verdict(replayer.deadlines.poison_after, || attempt(&copier, guard.as_ref(), &record)).await? {
                 Ok(Done::HeldBack) => row.held_back(redis.delete(&[key]).await? as usize),
                 Ok(_) => row.wrote(redis.delete(&[key]).await? as usize, 0, started.elapsed()),
@@ -35,7 +40,7 @@ pub(in crate::jobs) async fn run(config: &Config, redis: &Redis, filter: Filter,
             }
             Ok::<_, Error>(())
         };
-        try_join_all(records.iter().filter_map(|it| Some((it.key.text.clone(), it.of_file()?))).map(retry)).await?;
+        try_join_all(records.into_iter().map(retry)).await?;
     }
     if let Some(guard) = &guard {
         guard.close().await;
