@@ -63,7 +63,8 @@ impl Error {
         self
     }
 
-    /// Marks a suspect failure that a smaller call may avoid, but that is never held against an object.
+    /// Marks a failure that is never held against an object: a suspect one that a smaller call may avoid, or the refusal
+    /// to read a file that may be sound.
     #[must_use]
     pub fn blameless(self) -> Self {
         Self { is_blameless: true, ..self }

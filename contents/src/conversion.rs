@@ -33,10 +33,10 @@ impl From<Flaw> for Fault {
 
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
-        if error.kind() == ErrorKind::Refused {
-            Self::Flaw(Flaw::Refused(error.to_string()))
-        } else {
-            Self::Server(error)
+        match error.kind() {
+            ErrorKind::Refused if error.may_blame_an_object() => Self::Flaw(Flaw::Refused(error.to_string())),
+            ErrorKind::Refused => Self::Flaw(Flaw::Archived(error.to_string())),
+            _ => Self::Server(error),
         }
     }
 }

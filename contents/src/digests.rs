@@ -18,6 +18,8 @@ pub enum Flaw {
     Corrupt(String),
     /// Its server does not give it, as it is corrupt there or blocked.
     Refused(String),
+    /// It may be sound, but must be restored before its server gives it.
+    Archived(String),
     /// Reading stops at the first byte too many, so a longer file has no `found`.
     Length { stated: u64, found: Option<u64> },
     /// If others are right, this is another file with the same name.
@@ -33,7 +35,7 @@ impl Flaw {
 impl fmt::Display for Flaw {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Corrupt(why) | Self::Refused(why) => f.write_str(why),
+            Self::Corrupt(why) | Self::Refused(why) | Self::Archived(why) => f.write_str(why),
             Self::Length { stated, found: Some(found) } => write!(f, "it has {found} bytes, not {stated}"),
             Self::Length { stated, found: None } => write!(f, "it has more than {stated} bytes"),
             Self::Hashes { wrong, are_others_right } => {

@@ -253,6 +253,35 @@ def test_an_outage_of_either_side_is_waited_out(kind, own, servers, journal, red
     assert redis.client().dbsize() == 0
 
 
+@pytest.mark.parametrize("side", ["objstorage", "objstorage_dst"])
+@pytest.mark.parametrize(
+    "headers",
+    [{"content-type": "text/html", "etag": '"page"'}, {"content-type": "text/plain"}],
+    ids=["page", "text"],
+)
+def test_a_gateways_own_success_is_an_outage(cloud, folder, side, headers, journal, redis, own, replay):
+    files, front = some_files(3), own(Front(cloud.port))
+    source, destination = (cloud, folder) if side == "objstorage" else (folder, cloud)
+    source.add(files)
+    journal.create(["content"])
+    config = {
+        "objstorage": folder.config(),
+        "objstorage_dst": folder.config(),
+        "journal_client": journal.client(on_eof=None),
+        "replayer": redis.reporter() | {"not_found_after": 0},
+    }
+    worker = replay.start(config | {side: cloud.config(front.port)}, "contents")
+    worker.wait_until(journal.members, "the worker to join")
+    front.fault = lambda _: Answer(200, b"Back soon", headers)
+    journal.publish(without_bytes(files))
+    worker.wait_for_output("answered 200 OK")
+    assert journal.lag() == len(files)
+    front.fault = lambda _: None
+    worker.wait_until(lambda: journal.lag() == 0, "the files")
+    destination.assert_holds(files)
+    assert redis.client().dbsize() == 0
+
+
 def test_a_server_gets_the_pause_that_it_asks_for(cloud, folder, own, copying, replay):
     files, front, times = [file_of(10)], own(Front(cloud.port)), []
 
@@ -434,6 +463,22 @@ def test_verify_mends_what_is_missing_or_corrupt(kind, folder, own, servers, cop
     assert verify("--deep", "--repair") == (1, 2, 3)
     cloud.assert_holds(files)
     assert verify("--deep") == (0, 0, 0)
+
+
+def test_a_repair_leaves_a_file_in_an_archive_tier(cloud, folder, own, copying, replay):
+    files, front = [file_of(10)], own(Front(cloud.port))
+    archived = (
+        Answer.error(409, "BlobArchived")
+        if isinstance(cloud, Azure)
+        else Answer.error(403, "InvalidObjectState")
+    )
+    front.fault = lambda it: archived if it.method == "GET" and files[0].sha1.hex() in it.target else None
+    folder.add(files)
+    cloud.add(files)
+    config = copying(folder.config(), cloud.config(front.port), files)
+    report = replay.run(config, "contents", "verify", "--deep", "--repair", "--json", expect=1).stdout
+    (listed,) = json.loads(report)["files"]
+    assert "archive tier" in listed["cause"] and writes(front) == []
 
 
 @pytest.mark.parametrize("who", ["allowed", "not allowed", "refused by the server"])

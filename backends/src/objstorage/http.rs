@@ -10,7 +10,8 @@ use replay_storage::objstorage::{Chunks, Compression, FileId, Layout, ObjStorage
 use reqwest::{Method, Response, StatusCode};
 
 use super::replies::{body_of, failure_of};
-use crate::http::{self, HttpClient, in_transport};
+use super::web_page::is_web_page;
+use crate::http::{self, FIX_THE_URL, HttpClient, in_transport};
 
 pub(crate) struct Config {
     server: http::Config,
@@ -47,7 +48,29 @@ struct Http {
 
 impl Http {
     /// `None` if the server lacks it.
-    async fn ask(&self, method: Method, name: &str) -> Result<Option<Response>, Error> {
+    async fn find(&self, method: Method, id: &FileId) -> Result<Option<Response>, Error> {
+        let found = self.ask(method, id).await?;
+        // A file may be a web page too.
+        if found.as_ref().is_some_and(|response| is_web_page(response.headers())) {
+            self.check_reading().await?;
+        }
+        Ok(found)
+    }
+
+    /// Asks about a file that nobody has. Any answer will do, even a refusal, but not that it is there.
+    async fn check_reading(&self) -> Result<(), Error> {
+        match self.ask(Method::HEAD, &FileId::nobodys()).await {
+            Ok(Some(_)) => {
+                let problem = format!("{} answers 200 even for a file that does not exist", self.client.url());
+                Err(Error::new(ErrorKind::Outage, problem).with_remedy(FIX_THE_URL))
+            }
+            Err(error) if matches!(error.kind(), ErrorKind::Outage | ErrorKind::Setup) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    async fn ask(&self, method: Method, id: &FileId) -> Result<Option<Response>, Error> {
+        let name = &id.hex(self.layout.primary_hash)?;
         let place = |error: Error| error.context(format!("{method} {}{name}", self.client.url()));
         let response = self.client.request(method.clone(), name).send().await.map_err(in_transport).map_err(place)?;
         match response.status() {
@@ -68,21 +91,16 @@ impl ObjStorage for Http {
         self.layout.compression
     }
 
-    /// Any answer about a file that nobody has will do, even a refusal.
     async fn check(&self, access: Access) -> Result<(), Error> {
-        match self.contains(&FileId::nobodys()).await {
-            _ if access == Access::Write => Err(read_only()),
-            Err(error) if matches!(error.kind(), ErrorKind::Outage | ErrorKind::Setup) => Err(error),
-            _ => Ok(()),
-        }
+        if access == Access::Write { Err(read_only()) } else { self.check_reading().await }
     }
 
     async fn contains(&self, id: &FileId) -> Result<bool, Error> {
-        Ok(self.ask(Method::HEAD, &id.hex(self.layout.primary_hash)?).await?.is_some())
+        Ok(self.find(Method::HEAD, id).await?.is_some())
     }
 
     async fn read(&self, id: &FileId) -> Result<Option<Chunks>, Error> {
-        Ok(self.ask(Method::GET, &id.hex(self.layout.primary_hash)?).await?.map(body_of))
+        Ok(self.find(Method::GET, id).await?.map(body_of))
     }
 
     async fn write(&self, _: &FileId, _: Payload, _: bool) -> Result<(), Error> {

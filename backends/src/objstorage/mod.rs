@@ -11,3 +11,5 @@ pub(crate) mod remote;
 mod replies;
 #[cfg(any(feature = "azure", feature = "remote", feature = "s3"))]
 mod retry_after;
+#[cfg(any(feature = "azure", feature = "remote", feature = "s3"))]
+mod web_page;

@@ -12,8 +12,9 @@ from ..http_server import HttpServer
 from .base import ObjStorage
 
 FOLDER = "/content/"
+PAGE = b"<html>Back soon</html>"
 Fault = int | Iterable[bytes]
-"""A status, or the pieces to send of the file, whose whole length is announced."""
+"""A status, or the pieces to send of the file, whose whole length is announced. 200 comes with `PAGE`."""
 
 
 class Web(ObjStorage):
@@ -41,12 +42,15 @@ class Web(ObjStorage):
         pieces: Iterable[bytes] = [body or b""]
         status = 404 if body is None else 200
         match fault:
+            case 200:
+                status, body, pieces = 200, PAGE, [PAGE]
             case int():
                 status, body, pieces = fault, b"", []
             case Iterable():
                 pieces, request.close_connection = fault, True
         request.send_response(status)
         request.send_header("Content-Length", str(len(body or b"")))
+        request.send_header("Content-Type", "text/html" if body == PAGE else "application/octet-stream")
         request.end_headers()
         for piece in pieces if request.command == "GET" else []:
             request.wfile.write(piece)

@@ -15,7 +15,7 @@ use reqwest::{Body, Proxy, Response};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
 use super::crypto::content_md5;
-use super::errors::{Cause, Failure};
+use super::errors::{Cause, Failure, is_success};
 use super::protocol::{Protocol, Remedies, Request};
 use super::xml;
 
@@ -53,7 +53,7 @@ impl<P: Protocol> Client<P> {
         Ok(Self { pooled, unpooled, protocol, folder, timeout, connections })
     }
 
-    /// Any status but a success is a failure. The server may get the request twice.
+    /// The server may get the request twice.
     pub(super) async fn send(&self, request: Request) -> Result<Reply, Failure> {
         let name = request.target.split('?').next().unwrap_or_default();
         let context = format!("{} {}{name}", request.method, self.folder);
@@ -66,7 +66,7 @@ impl<P: Protocol> Client<P> {
         let response = response.map_err(|failure| failure.context(&context))?;
         let mut reply =
             Reply { response, context, timeout: self.timeout, remedies: P::REMEDIES, _connection: connection };
-        if reply.response.status().is_success() {
+        if is_success(&request.method, reply.response.status(), reply.response.headers()) {
             return Ok(reply);
         }
         let document = reply.document().await?;

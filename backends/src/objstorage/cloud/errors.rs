@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, Method, StatusCode};
 use replay_common::text::printable;
 use replay_common::tls::HandshakeFailure;
 use replay_common::{Error, ErrorKind};
@@ -10,6 +10,7 @@ use replay_common::{Error, ErrorKind};
 use super::protocol::Remedies;
 use super::xml;
 use crate::objstorage::retry_after::with_retry_after;
+use crate::objstorage::web_page::is_web_page;
 
 /// A longer word in a server's message could be a token.
 const LONGEST_WORD: usize = 19;
@@ -41,6 +42,14 @@ pub(super) enum Cause {
     /// Nothing moved for as long as the `timeout`.
     Silent,
     Unknown,
+}
+
+/// A gateway's own 200 must not pass for a file, or for a deletion. The reply to a write is judged by its body.
+pub(super) fn is_success(method: &Method, status: StatusCode, headers: &HeaderMap) -> bool {
+    let is_from_a_cloud = ["x-amz-request-id", "x-ms-request-id"].into_iter().any(|name| headers.contains_key(name));
+    // Other servers with S3's API may give no request id.
+    let is_plausible = !is_web_page(headers) && (status != StatusCode::OK || headers.contains_key("etag"));
+    status.is_success() && (is_from_a_cloud || is_plausible || matches!(*method, Method::PUT | Method::POST))
 }
 
 /// By the error code of S3 or Azure, if there is one.
@@ -92,7 +101,8 @@ impl Failure {
             Cause::WrongAddress | Cause::NotImplemented => Error::setup(text, remedies.address),
             Cause::Denied | Cause::FileExists => Error::setup(text, remedies.rights),
             Cause::Unavailable | Cause::NotACloud => Error::new(ErrorKind::Outage, text),
-            Cause::FileIsArchived | Cause::FileRefused => Error::new(ErrorKind::Refused, text),
+            Cause::FileIsArchived => Error::new(ErrorKind::Refused, text).blameless(),
+            Cause::FileRefused => Error::new(ErrorKind::Refused, text),
             Cause::NoFile
             | Cause::FileIsEmpty
             | Cause::WrongDigest

@@ -102,7 +102,7 @@ impl Tries {
             Outcome::Flawed(flaw) => {
                 let kind = match flaw {
                     Flaw::Corrupt(_) => Kind::Corrupt,
-                    Flaw::Refused(_) => Kind::Refused,
+                    Flaw::Refused(_) | Flaw::Archived(_) => Kind::Refused,
                     Flaw::Length { .. } => Kind::LengthMismatch,
                     Flaw::Hashes { .. } => Kind::HashMismatch,
                 };

@@ -50,8 +50,16 @@ struct Finding {
     stores: Vec<Arc<Store>>,
     /// `None` if it is only absent.
     problem: Option<String>,
-    /// Another content's file has its name, and must not be replaced.
-    is_collision: bool,
+    /// Why what is there must not be replaced.
+    reason_to_keep: Option<&'static str>,
+}
+
+fn reason_to_keep(flaw: &Flaw) -> Option<&'static str> {
+    match flaw {
+        Flaw::Archived(_) => Some("it is in an archive tier, and may be sound; restore it to have it checked"),
+        _ if flaw.is_collision() => Some("another file has its name; this object storage needs another `primary_hash`"),
+        _ => None,
+    }
 }
 
 impl Checker {
@@ -82,7 +90,7 @@ impl Checker {
                 _ if store.is_read_only && is_writable => continue,
                 Condition::Absent => {}
                 Condition::Flawed(flaw) => {
-                    finding.is_collision |= flaw.is_collision();
+                    finding.reason_to_keep = finding.reason_to_keep.or(reason_to_keep(&flaw));
                     finding.problem = Some(flaw.to_string());
                 }
             }
@@ -125,9 +133,7 @@ impl Checker {
         let permit = self.guard.as_ref().map(|it| it as &dyn Permit);
         let cause = match &self.copier {
             None => None,
-            Some(_) if finding.is_collision => {
-                Some("another file has its name; this object storage needs another `primary_hash`".into())
-            }
+            Some(_) if finding.reason_to_keep.is_some() => finding.reason_to_keep.map(str::to_owned),
             Some(copier) => {
                 match until_verdict(self.replayer.deadlines.poison_after, || copier.copy(file, &targets, permit))
                     .await?
