@@ -173,6 +173,20 @@ impl Copier {
         concluded(lacking.map(|lacking| if lacking.is_empty() { Outcome::Present } else { Outcome::NotFound }))
     }
 
+    /// Reads what the destination has under the file's name. It is present only if each copy there is this file.
+    pub async fn confirm_present(&self, id: &FileId, length: Option<u64>) -> Result<Outcome, Error> {
+        let confirm = async {
+            for store in &self.destination.0 {
+                let failed = failed(store, Operation::Read);
+                if let Condition::Flawed(flaw) = store.examine(id, length).await.map_err(&failed)? {
+                    return Err(failed(Error::new(ErrorKind::Refused, format!("a file has this name, but {flaw}"))));
+                }
+            }
+            Ok(Outcome::Present)
+        };
+        concluded(confirm.await)
+    }
+
     async fn chosen(&self, id: &FileId, targets: &Targets) -> Result<Vec<Arc<Store>>, Stop> {
         let mut chosen = Vec::new();
         for store in &self.destination.0 {

@@ -20,7 +20,7 @@ from harness.health import get
 from harness.messages import Message, as_message
 from harness.objstorages import file_of, names, some_files, without_bytes
 from harness.objstorages.local import Pathslicing, RpcServer
-from harness.objstorages.web import Web
+from harness.objstorages.web import PAGE, Web
 from harness.ports import free_port
 from harness.relay import Relay
 
@@ -152,7 +152,7 @@ def test_a_message_that_names_no_file_is_recorded(mirror):
     assert mirror.json("errors", "purge", "--yes")["deleted"] == len(values)
 
 
-@pytest.mark.parametrize("fault", [503, 429, 500, "reset", "cut short"])
+@pytest.mark.parametrize("fault", [503, 429, 500, 200, "reset", "cut short"])
 def test_an_outage_of_the_source_is_never_not_found(mirror, own, fault):
     relay, (first, *later) = own(Relay(mirror.source.port)), some_files(20)
     mirror.config["objstorage"] = mirror.source.config(relay.port)
@@ -258,19 +258,51 @@ def test_a_file_that_alone_keeps_failing_is_recorded(mirror, status):
 
 
 def test_a_source_that_lacks_every_file_is_waited_for(mirror):
-    first, *later = [file_of(10, seed) for seed in range(1021)]
-    mirror.offer([first])
+    absent = [file_of(10, seed) for seed in range(1020)]
+    mirror.announce(absent)
     worker = mirror.follow()
-    worker.wait_until(lambda: mirror.journal.lag() == 0, "the first file")
-    mirror.source.fault = lambda _: 404
-    mirror.announce(later)
     worker.wait_for_output("1000 files in a row")
     worker.wait_until(lambda: len(mirror.records()) == 1000, "the first records")
     time.sleep(1)
     assert len(mirror.records()) == 1000 and mirror.journal.lag() > 0
-    mirror.source.fault = lambda _: None
+    mirror.offer([file_of(11)])
     worker.wait_until(lambda: mirror.journal.lag() == 0, "the verdicts")
-    assert set(mirror.records()) == names(later)
+    assert set(mirror.records()) == names(absent)
+
+
+def test_a_gateway_that_answers_404_in_an_outage_gets_no_file_recorded(mirror):
+    first, absent, *later = some_files(20)
+    mirror.offer([first])
+    worker = mirror.follow()
+    worker.wait_until(lambda: mirror.journal.lag() == 0, "the first file")
+    mirror.source.fault = lambda _: 404
+    mirror.announce([absent])
+    mirror.offer(later)
+    worker.wait_for_output("no longer gives")
+    worker.wait_until(lambda: set(mirror.source.asked) >= names(later), "a try at each")
+    time.sleep(1)
+    assert mirror.records() == {} and mirror.journal.lag() == 1 + len(later)
+    mirror.source.fault = lambda _: None
+    worker.wait_until(lambda: mirror.journal.lag() == 0, "the later files")
+    mirror.folder.assert_holds(later)
+    assert mirror.kinds() == {name(absent): "NotFound"}
+
+
+def test_a_web_page_is_a_file_unless_the_server_gives_it_for_every_name(mirror):
+    page = Content.from_data(PAGE)
+    mirror.config["objstorage"] = mirror.source.config(compression="none")
+    mirror.source.stored[name(page)] = PAGE
+    mirror.announce([page])
+    mirror.run("contents")
+    mirror.folder.assert_holds([page])
+    mirror.source.fault = lambda _: 200
+    assert "a file that does not exist" in mirror.run("check", expect=1).stdout
+
+
+def test_a_topic_whose_messages_name_no_files_stops_the_worker(mirror):
+    mirror.journal.publish(Message("content", b"\x80", b"%d" % n) for n in range(150))
+    assert "messages in a row name no file" in mirror.run("contents", expect=1).stderr
+    assert 150 - mirror.journal.lag() <= mirror.redis.client().dbsize() <= 100
 
 
 def test_a_killed_worker_leaves_no_partial_file(mirror):

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import threading
 
 import pytest
 import yaml
@@ -60,6 +61,16 @@ def test_retry_gets_what_either_program_recorded(mirror, reference_for_files):
     mirror.run("errors", "retry")
     mirror.folder.assert_holds([theirs, ours])
     assert mirror.kinds() == {never.sha1.hex(): "NotFound"}
+
+
+def test_retry_keeps_the_record_of_a_file_whose_name_another_has(mirror):
+    first, late = file_of(10), file_of(11)
+    twin = file_of(10, seed=1).evolve(sha1=first.sha1)
+    mirror.announce([twin, late])
+    mirror.run("contents")
+    mirror.folder.add([first, late])
+    assert mirror.json("errors", "retry")["stored"] == 1
+    assert mirror.kinds() == {twin.sha1.hex(): "NotFound"}
 
 
 def test_the_graphs_retry_leaves_the_record_of_a_message_that_names_no_file(mirror):
@@ -157,6 +168,23 @@ def test_a_removed_file_is_deleted_never_copied_again_and_can_be_restored(regist
     mirror.run("takedowns", "restore", "saved")
     mirror.folder.assert_holds([removed])
     assert set(mirror.records()) == names([recorded])
+
+
+def test_a_file_that_is_removed_during_its_last_try_gets_no_record(registered):
+    mirror, removed, released = registered, file_of(10), threading.Event()
+
+    def hold(name):
+        if name == removed.sha1.hex():
+            released.wait()
+
+    mirror.source.fault = hold
+    mirror.announce([removed])
+    worker = mirror.follow()
+    worker.wait_until(lambda: removed.sha1.hex() in mirror.source.asked, "the try")
+    mirror.run("takedowns", "remove", str(removed.swhid()), "--save", "saved", "--yes")
+    released.set()
+    worker.wait_until(lambda: mirror.journal.lag() == 0, "the verdict")
+    assert mirror.records() == {}
 
 
 @pytest.mark.parametrize("is_allowed", [True, False], ids=["allowed", "not allowed"])

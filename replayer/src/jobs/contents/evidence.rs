@@ -9,71 +9,173 @@ use replay_common::Error;
 use replay_contents::{Copier, File};
 use tokio::time::Instant;
 
-/// So many files in a row may be blamed with no evidence.
-const MOST_IN_A_ROW: u32 = 1000;
+/// So many files in a row may be blamed before the source has given a good one, as it may truly lack them.
+const MOST_WITHOUT_EVIDENCE: u32 = 1000;
 const LARGEST_PROBE: u64 = 1 << 20;
 const BETWEEN_PROBES: Duration = Duration::from_secs(1);
 const BETWEEN_WARNINGS: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub(super) struct Evidence(Mutex<State>);
+pub(super) struct Evidence {
+    state: Mutex<State>,
+    /// When the last probe began. It is held during a probe, so that the files that wait for one share the next.
+    probed_at: tokio::sync::Mutex<Option<Instant>>,
+    warned_at: Mutex<Option<Instant>>,
+}
 
 #[derive(Default)]
 struct State {
-    /// One that the source should have.
+    /// What a probe reads. While the source is unproven, it is one that the destination had, and the source may lack.
     good_file: Option<File>,
-    /// Since the source last gave a file right.
-    blamed: u32,
-    probed_at: Option<Instant>,
-    warned_at: Option<Instant>,
+    source: Source,
 }
 
-fn is_due(last: &mut Option<Instant>, interval: Duration) -> bool {
-    let is_due = last.is_none_or(|last| last.elapsed() >= interval);
-    *last = if is_due { Some(Instant::now()) } else { *last };
-    is_due
+#[derive(Clone, Copy)]
+enum Source {
+    /// It has given no file that a probe could read.
+    Unproven {
+        blamed: u32,
+    },
+    Works {
+        recovered_at: Option<Instant>,
+    },
+    /// It does not give a file that it gave before.
+    Fails,
+}
+
+impl Default for Source {
+    fn default() -> Self {
+        Self::Unproven { blamed: 0 }
+    }
+}
+
+impl State {
+    fn gave(&mut self, file: &File, now: Instant) {
+        let can_probe = file.length <= LARGEST_PROBE;
+        self.source = match self.source {
+            Source::Unproven { .. } if can_probe => Source::Works { recovered_at: None },
+            Source::Unproven { .. } => Source::default(),
+            Source::Fails if can_probe => Source::Works { recovered_at: Some(now) },
+            unchanged => unchanged,
+        };
+        if can_probe {
+            self.good_file = Some(file.clone());
+        }
+    }
+
+    fn failed_a_probe(&mut self) {
+        if !matches!(self.source, Source::Unproven { .. }) {
+            self.source = Source::Fails;
+        }
+    }
+
+    fn allows_blame(&mut self, tried_at: Instant) -> bool {
+        match &mut self.source {
+            Source::Works { recovered_at } => recovered_at.is_none_or(|recovered_at| recovered_at <= tried_at),
+            Source::Unproven { blamed } if *blamed < MOST_WITHOUT_EVIDENCE => {
+                *blamed += 1;
+                true
+            }
+            Source::Unproven { .. } | Source::Fails => false,
+        }
+    }
 }
 
 impl Evidence {
-    /// Of a file that the destination has, now or since earlier.
-    pub(super) fn stored(&self, file: &File, was_read: bool) {
-        let mut state = self.0.lock();
-        state.blamed = if was_read { 0 } else { state.blamed };
-        if file.length <= LARGEST_PROBE {
+    pub(super) fn copied(&self, file: &File) {
+        self.state.lock().gave(file, Instant::now());
+    }
+
+    pub(super) fn found_in_destination(&self, file: &File) {
+        let state = &mut *self.state.lock();
+        if file.length <= LARGEST_PROBE && matches!(state.source, Source::Unproven { .. }) {
             state.good_file = Some(file.clone());
         }
     }
 
-    /// Reads a good file again, as a file that fails alone has no other to show that its server answers.
-    pub(super) async fn probe(&self, copier: &Copier) -> Result<(), Error> {
-        let file = {
-            let state = &mut *self.0.lock();
-            state.good_file.clone().filter(|_| is_due(&mut state.probed_at, BETWEEN_PROBES))
-        };
-        if let Some(file) = file
-            && copier.measure(&file.id).await?.is_ok()
-        {
-            self.0.lock().blamed = 0;
+    /// A file that fails alone has no other to show that its server answers.
+    pub(super) async fn probe_now_and_then(&self, copier: &Copier) -> Result<(), Error> {
+        match self.probed_at.try_lock() {
+            Ok(mut last) if last.is_none_or(|last| last.elapsed() >= BETWEEN_PROBES) => {
+                self.probe(copier, &mut last).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether a file may be recorded as missing or wrong in the source, after a try that began at `tried_at`.
+    pub(super) async fn allows_blame(&self, copier: &Copier, tried_at: Instant) -> Result<bool, Error> {
+        let (failed_at, mut last) = (Instant::now(), self.probed_at.lock().await);
+        if last.is_none_or(|last| last < failed_at) {
+            self.probe(copier, &mut last).await?;
+        }
+        let state = &mut *self.state.lock();
+        let is_allowed = state.allows_blame(tried_at);
+        if !is_allowed {
+            self.warn(state.source);
+        }
+        Ok(is_allowed)
+    }
+
+    /// Reads a good file again.
+    async fn probe(&self, copier: &Copier, probed_at: &mut Option<Instant>) -> Result<(), Error> {
+        let Some(file) = self.state.lock().good_file.clone() else { return Ok(()) };
+        *probed_at = Some(Instant::now());
+        match copier.measure(&file.id).await? {
+            Ok(_) => self.copied(&file),
+            Err(_) => self.state.lock().failed_a_probe(),
         }
         Ok(())
     }
 
-    /// Whether one more file may be recorded as missing or wrong in the source.
-    pub(super) async fn allows_blame(&self, copier: &Copier) -> Result<bool, Error> {
-        if self.0.lock().blamed >= MOST_IN_A_ROW {
-            self.probe(copier).await?;
-        }
-        let state = &mut *self.0.lock();
-        if state.blamed < MOST_IN_A_ROW {
-            state.blamed += 1;
-            return Ok(true);
-        }
-        if is_due(&mut state.warned_at, BETWEEN_WARNINGS) {
+    fn warn(&self, source: Source) {
+        let problem = match source {
+            Source::Unproven { .. } => {
+                format!("{MOST_WITHOUT_EVIDENCE} files in a row were missing or wrong in the source")
+            }
+            Source::Fails => "the source no longer gives a file that it gave before".to_owned(),
+            Source::Works { .. } => return,
+        };
+        let mut warned_at = self.warned_at.lock();
+        if warned_at.is_none_or(|last| last.elapsed() >= BETWEEN_WARNINGS) {
+            *warned_at = Some(Instant::now());
             tracing::error!(
                 remedy = "Check the address and the `compression` of `objstorage`.",
-                "{MOST_IN_A_ROW} files in a row were missing or wrong in the source: the next ones wait until it gives a good one"
+                "{problem}: the files that it lacks wait until it gives a good one"
             );
         }
-        Ok(false)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use replay_storage::objstorage::FileId;
+
+    use super::*;
+
+    fn file(length: u64) -> File {
+        File { id: FileId::nobodys(), length }
+    }
+
+    #[test]
+    fn no_file_is_blamed_for_a_try_during_an_outage() {
+        let (mut state, start) = (State::default(), Instant::now());
+        let at = |seconds| start + Duration::from_secs(seconds);
+        state.gave(&file(1), at(1));
+        assert!(state.allows_blame(at(0)));
+        state.failed_a_probe();
+        assert!(!state.allows_blame(at(2)));
+        state.gave(&file(1), at(4));
+        assert_eq!([3, 5].map(|tried_at| state.allows_blame(at(tried_at))), [false, true]);
+    }
+
+    #[test]
+    fn an_unproven_source_is_blamed_for_only_so_many_files_in_a_row() {
+        let (mut state, now) = (State::default(), Instant::now());
+        for _ in 0..2 {
+            state.failed_a_probe();
+            assert_eq!((0..2000).filter(|_| state.allows_blame(now)).count(), 1000);
+            state.gave(&file(LARGEST_PROBE + 1), now);
+        }
     }
 }

@@ -1,11 +1,13 @@
 //! What `replay contents` does with a batch: one try at each file. One that needs another is put off, and holds up no other.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use chrono::Utc;
+use futures::future::OptionFuture;
 use metrics::gauge;
 use parking_lot::Mutex;
 use replay_common::{Error, ErrorKind};
@@ -14,7 +16,7 @@ use replay_engine::batches::{Batch, Halt, Handler};
 use replay_engine::failures::{Failure, FileRecord, Recorder};
 use replay_engine::journal::{Lease, Message};
 use replay_engine::takedowns::Takedowns;
-use replay_model::{Object, ObjectType};
+use replay_model::{DecodeError, Object, ObjectType};
 use replay_storage::Entry;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -31,6 +33,8 @@ use crate::takedowns::FileGuard;
 /// Of one batch. More would only wait for their turn, in memory.
 const FILES_AT_ONCE: usize = 512;
 const PAUSE_WITHOUT_EVIDENCE: Duration = Duration::from_secs(10);
+/// With more, the journal's format has changed, and going on would only fill Redis.
+const MOST_UNNAMED_IN_A_ROW: u32 = 100;
 const ROW: &str = "content";
 
 pub(super) struct Files {
@@ -42,6 +46,7 @@ pub(super) struct Files {
     pub records: Option<Redis>,
     /// For a message that names no file.
     pub recorder: Recorder,
+    pub unnamed_in_a_row: AtomicU32,
     pub metrics: Metrics,
     pub replayer: ReplayerConfig,
 }
@@ -74,21 +79,16 @@ impl Files {
             self.metrics.decided(decision, status);
             Ok(Handled::Skipped)
         };
-        let file = match Wanted::by(value) {
+        let file = match Wanted::by(value).inspect(|_| self.unnamed_in_a_row.store(0, Ordering::Relaxed)) {
             _ if is_removed => return Ok(self.held_back()),
             Ok(Wanted::Nothing(status)) => return passed("skipped", Some(&status)),
             Ok(Wanted::File(file)) if self.selection.excludes(&file)? => return passed("excluded", None),
             Ok(Wanted::File(file)) => file,
-            Err(error) => {
-                let failure = Failure::of_decoding(error, None);
-                self.recorder.record_unnamed_file(message, &failure).await?;
-                self.metrics.decided("failed", None);
-                self.metrics.tally.row(ROW).failed(failure.kind);
-                return Ok(Handled::Recorded);
-            }
+            Err(error) => return self.record_unnamed(message, error).await,
         };
         let mut tries = tries.unwrap_or_else(|| Tries::new(self.policy_for(message), Instant::now()));
         let targets = if self.checks_destination { Targets::Lacking } else { Targets::All };
+        let tried_at = Instant::now();
         let mut outcome = self.copier.copy(&file, &targets, self.guard.as_ref().map(|it| it as &dyn Permit)).await?;
         match &outcome {
             Outcome::NotFound => self.metrics.request_failed(Operation::Read, "ObjNotFoundError"),
@@ -107,18 +107,16 @@ impl Files {
         }
         if matches!(&outcome, Outcome::Failed(it) if (it.operation, it.error.kind()) == (Operation::Read, ErrorKind::Suspect))
         {
-            self.evidence.probe(&self.copier).await?;
+            self.evidence.probe_now_and_then(&self.copier).await?;
         }
         let blames_source = matches!(outcome, Outcome::NotFound | Outcome::Flawed(_));
         match tries.next(outcome, Instant::now()) {
             Next::Again(pause) => Ok(Handled::PutOff(tries, pause)),
             Next::Verdict(Ok(done)) => Ok(self.count(&file, done, tries.count)),
-            Next::Verdict(Err(_)) if blames_source && !self.evidence.allows_blame(&self.copier).await? => {
+            Next::Verdict(Err(_)) if blames_source && !self.evidence.allows_blame(&self.copier, tried_at).await? => {
                 Ok(Handled::PutOff(tries, PAUSE_WITHOUT_EVIDENCE))
             }
-            Next::Verdict(Err(problem)) => {
-                self.record(message, file, problem, tries.count).await.and(Ok(Handled::Recorded))
-            }
+            Next::Verdict(Err(problem)) => self.record(message, file, problem, tries.count).await,
         }
     }
 
@@ -141,13 +139,13 @@ impl Files {
         match done {
             Done::HeldBack => self.held_back(),
             Done::Present => {
-                self.evidence.stored(file, false);
+                self.evidence.found_in_destination(file);
                 self.metrics.decided("in_dst", None);
                 Handled::Skipped
             }
             Done::Copied { reading, writing } => {
                 tracing::debug!("copied {}", file.id);
-                self.evidence.stored(file, true);
+                self.evidence.copied(file);
                 [Operation::Read, Operation::Write].into_iter().for_each(|it| self.metrics.succeeded(it, attempt));
                 self.metrics.copied(file.length, reading, writing);
                 self.metrics.decided("copied", None);
@@ -162,7 +160,12 @@ impl Files {
         File { id, length }: File,
         problem: Problem,
         tries: u32,
-    ) -> Result<(), Error> {
+    ) -> Result<Handled, Error> {
+        // A takedown may have removed it since its batch began.
+        let admitted = OptionFuture::from(self.guard.as_ref().map(|guard| guard.admit(&id))).await.transpose()?;
+        if let Some(None) = admitted {
+            return Ok(self.held_back());
+        }
         tracing::error!("the file {id} at {} was not copied: {problem}", message.place());
         let Problem { kind, operation, cause } = problem;
         if let Some(redis) = &self.records {
@@ -175,7 +178,24 @@ impl Files {
         }
         self.metrics.tally.row(ROW).failed(format_args!("{kind:?}"));
         self.metrics.decided(decision_of(kind), None);
-        Ok(())
+        Ok(Handled::Recorded)
+    }
+
+    async fn record_unnamed(&self, message: &Message, error: DecodeError) -> Result<Handled, Error> {
+        let failure = Failure::of_decoding(error, None);
+        if self.unnamed_in_a_row.fetch_add(1, Ordering::Relaxed) >= MOST_UNNAMED_IN_A_ROW {
+            let problem = format!(
+                "over {MOST_UNNAMED_IN_A_ROW} messages in a row name no file, the last at {}: {failure}",
+                message.place()
+            );
+            let remedy =
+                "If the journal's format has changed, upgrade replay. To skip them, use `replay offsets reset`.";
+            return Err(Error::setup(problem, remedy));
+        }
+        self.recorder.record_unnamed_file(message, &failure).await?;
+        self.metrics.decided("failed", None);
+        self.metrics.tally.row(ROW).failed(failure.kind);
+        Ok(Handled::Recorded)
     }
 }
 

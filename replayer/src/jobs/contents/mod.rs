@@ -87,6 +87,7 @@ pub(crate) async fn run(context: &JobContext, options: Options) -> anyhow::Resul
         checks_destination: options.checks_destination,
         records: replayer.error_reporter.clone().map(Redis::new),
         recorder: Recorder { reporter, outages: tally.outages.clone() },
+        unnamed_in_a_row: 0.into(),
         metrics: Metrics::new(statsd, tally),
         replayer,
     });

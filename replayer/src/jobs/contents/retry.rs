@@ -48,7 +48,15 @@ pub(in crate::jobs) async fn run(config: &Config, redis: &Redis, filter: Filter,
     Ok(())
 }
 
+/// What has the file's name may be another file with that hash, so it is read before the record is given up.
 async fn attempt(copier: &Copier, guard: Option<&FileGuard>, record: &FileRecord) -> Result<Outcome, Error> {
+    match copy(copier, guard, record).await? {
+        Outcome::Present => copier.confirm_present(&record.id, record.length).await,
+        outcome => Ok(outcome),
+    }
+}
+
+async fn copy(copier: &Copier, guard: Option<&FileGuard>, record: &FileRecord) -> Result<Outcome, Error> {
     let (id, permit) = (record.id.clone(), guard.map(|guard| guard as &dyn Permit));
     if let Some(permit) = permit
         && permit.admit(&id).await?.is_none()
