@@ -1,5 +1,6 @@
 """Each fixture is the test's own, but for `servers`, and is removed afterwards."""
 
+import gc
 import itertools
 from contextlib import ExitStack
 
@@ -14,6 +15,10 @@ from harness.sites import Site, unique_name
 from harness.storages import Cassandra, Postgresql, Remote
 from harness.streams import write_stream
 from harness.workers import Workers
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks all that the reference has imported
 
 
 @pytest.fixture(scope="session")
