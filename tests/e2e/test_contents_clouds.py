@@ -64,6 +64,25 @@ def copying(job):
     return config
 
 
+@pytest.fixture
+def follow(folder, journal, redis, replay):
+    """Starts a worker on the journal, and waits until it has joined. Each side is the folder by default."""
+
+    def start(**sides):
+        journal.create(["content"])
+        config = {
+            "objstorage": folder.config(),
+            "objstorage_dst": folder.config(),
+            "journal_client": journal.client(on_eof=None),
+            "replayer": redis.reporter() | {"not_found_after": 0},
+        }
+        worker = replay.start(config | sides, "contents")
+        worker.wait_until(journal.members, "the worker to join")
+        return worker
+
+    return start
+
+
 @pytest.mark.parametrize("compression", COMPRESSIONS)
 def test_each_side_reads_what_the_other_wrote(kind, compression, own, servers, copying, replay):
     source, destination = (own(kind(servers, compression=compression)) for _ in range(2))
@@ -227,18 +246,14 @@ def test_a_failure_in_the_body_of_a_success_is_a_failure(own, servers, folder, c
     assert_no_upload_is_left(bucket, files)
 
 
-def test_an_outage_of_either_side_is_waited_out(kind, own, servers, journal, redis, replay):
+def test_an_outage_of_either_side_is_waited_out(kind, own, servers, journal, redis, follow):
     source, destination = own(kind(servers)), own(kind(servers))
     relays, files = [own(Relay(source.port)), own(Relay(destination.port))], some_files(15)
     source.add(files)
     journal.publish(without_bytes(files[:5]))
-    config = {
-        "objstorage": source.config(relays[0].port),
-        "objstorage_dst": destination.config(relays[1].port),
-        "journal_client": journal.client(on_eof=None),
-        "replayer": redis.reporter() | {"not_found_after": 0},
-    }
-    worker = replay.start(config, "contents")
+    worker = follow(
+        objstorage=source.config(relays[0].port), objstorage_dst=destination.config(relays[1].port)
+    )
     worker.wait_until(lambda: journal.lag() == 0, "the first files")
     for relay, later in zip(relays, (files[5:10], files[10:]), strict=True):
         relay.cut()
@@ -259,19 +274,11 @@ def test_an_outage_of_either_side_is_waited_out(kind, own, servers, journal, red
     [{"content-type": "text/html", "etag": '"page"'}, {"content-type": "text/plain"}],
     ids=["page", "text"],
 )
-def test_a_gateways_own_success_is_an_outage(cloud, folder, side, headers, journal, redis, own, replay):
+def test_a_gateways_own_success_is_an_outage(cloud, folder, side, headers, journal, redis, own, follow):
     files, front = some_files(3), own(Front(cloud.port))
     source, destination = (cloud, folder) if side == "objstorage" else (folder, cloud)
     source.add(files)
-    journal.create(["content"])
-    config = {
-        "objstorage": folder.config(),
-        "objstorage_dst": folder.config(),
-        "journal_client": journal.client(on_eof=None),
-        "replayer": redis.reporter() | {"not_found_after": 0},
-    }
-    worker = replay.start(config | {side: cloud.config(front.port)}, "contents")
-    worker.wait_until(journal.members, "the worker to join")
+    worker = follow(**{side: cloud.config(front.port)})
     front.fault = lambda _: Answer(200, b"Back soon", headers)
     journal.publish(without_bytes(files))
     worker.wait_for_output("answered 200 OK")
@@ -328,17 +335,9 @@ def test_a_mistake_stops_the_worker_with_a_remedy(cloud, folder, side, mistake, 
 
 
 @pytest.mark.parametrize("side", ["objstorage", "objstorage_dst"])
-def test_a_container_that_goes_away_is_no_missing_file(cloud, folder, side, journal, redis, own, replay):
+def test_a_container_that_goes_away_is_no_missing_file(cloud, side, journal, redis, own, follow):
     files, front = [file_of(10)], own(Front(cloud.port))
-    journal.create(["content"])
-    config = {
-        "objstorage": folder.config(),
-        "objstorage_dst": folder.config(),
-        "journal_client": journal.client(on_eof=None),
-        "replayer": redis.reporter() | {"not_found_after": 0},
-    }
-    worker = replay.start(config | {side: cloud.config(front.port)}, "contents")
-    worker.wait_until(journal.members, "the worker to join")
+    worker = follow(**{side: cloud.config(front.port)})
     cloud.remove_container()
     journal.publish(without_bytes(files))
     worker.wait(expect=1)

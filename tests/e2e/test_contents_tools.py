@@ -28,6 +28,15 @@ def registered(mirror):
     return mirror
 
 
+def retry_with_the_graphs_config(mirror):
+    graph = {
+        "storage": SQLITE,
+        "journal_client": mirror.journal.client(),
+        "replayer": mirror.redis.reporter(),
+    }
+    mirror.replay.run(graph, "errors", "retry")
+
+
 def takedown_counts(mirror):
     report = mirror.json("status")["takedowns"]
     assert report["complete"] and not report["error"], report
@@ -49,12 +58,7 @@ def test_retry_gets_what_either_program_recorded(mirror, reference_for_files):
     listed = mirror.run("errors", "list").stdout
     assert listed.count("NotFound") == 2 and listed.count("HashMismatch") == 1
     assert mirror.json("status")["failures"]["total"] == 3
-    graph = {
-        "storage": SQLITE,
-        "journal_client": mirror.journal.client(),
-        "replayer": mirror.redis.reporter(),
-    }
-    mirror.replay.run(graph, "errors", "retry")
+    retry_with_the_graphs_config(mirror)
     assert mirror.records() == records
 
     mirror.source.add([theirs, ours])
@@ -78,12 +82,7 @@ def test_the_graphs_retry_leaves_the_record_of_a_message_that_names_no_file(mirr
     del fields["status"]  # the content's row needs none
     mirror.journal.publish([Message.from_fields("content", fields)])
     mirror.run("contents")
-    graph = {
-        "storage": SQLITE,
-        "journal_client": mirror.journal.client(),
-        "replayer": mirror.redis.reporter(),
-    }
-    mirror.replay.run(graph, "errors", "retry")
+    retry_with_the_graphs_config(mirror)
     assert [it["type"] for it in mirror.json("errors", "list")] == ["file"]
 
 
