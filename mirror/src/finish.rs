@@ -164,7 +164,7 @@ fn open_to_producers(inspector: &Inspector, inspection: &Inspection, dry_run: bo
         inspector.with_retries(|| access::add(&inspector.sides, &plan.missing))?;
         // Brokers learn of a rule a moment after their controller has answered.
         inspector.with_retries(|| {
-            match access::AccessPlan::take(&inspector.sides, &pairs, &[])?.held_back.first() {
+            match access::AccessPlan::take(&inspector.sides, &pairs, &[], None)?.held_back.first() {
                 Some(rule) => {
                     Err(Error::new(ErrorKind::Outage, format!("the target does not show the rule yet: {rule}")))
                 }

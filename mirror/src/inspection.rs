@@ -203,7 +203,7 @@ impl Inspector {
             return Ok(AccessPlan::default());
         }
         let names = Vec::from_iter(groups.mirrored.iter().map(|(name, it)| (name.clone(), it.target_group.clone())));
-        self.with_retries(|| AccessPlan::take(&self.sides, pairs, &names))
+        self.with_retries(|| AccessPlan::take(&self.sides, pairs, &names, None))
     }
 
     /// Repeats `call` through an outage of a few seconds, at either end.

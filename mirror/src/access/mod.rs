@@ -20,23 +20,31 @@ pub struct AccessPlan {
 }
 
 impl AccessPlan {
-    /// `groups` are the source's names and the target's.
-    pub(crate) fn take(sides: &Sides, pairs: &[PartitionPair], groups: &[(String, String)]) -> Result<Self, Error> {
-        let (source, target) = (acls(&sides.source)?, acls(&sides.target)?);
+    /// `groups` are the source's names and the target's, of groups that the link has just read. With the source's
+    /// `earlier` rules, from before that, a topic or group whose rules have changed since is left for the next plan.
+    pub(crate) fn take(
+        sides: &Sides,
+        pairs: &[PartitionPair],
+        groups: &[(String, String)],
+        earlier: Option<&BTreeSet<Acl>>,
+    ) -> Result<Self, Error> {
         // A merged topic holds the records of others too.
         let topics: BTreeSet<_> = pairs
             .iter()
             .filter(|it| !it.is_merged)
             .map(|it| (ResourceKind::Topic, &it.source.topic, &it.target.topic))
             .collect();
-        // A rule that has just shut the link out of a topic would shut it out of the copy for good.
+        // A rule that shuts the link out of a topic or group would shut it out of the copy for good. That the link may
+        // read it shows that there is no such rule, but only if the rules are the same before and after.
         let details = sides.source.cluster.details(&Vec::from_iter(topics.iter().map(|(_, name, _)| name.as_str())))?;
+        let (source, target) = (acls(&sides.source)?, acls(&sides.target)?);
+        let earlier = earlier.unwrap_or(&source);
         let names = topics
             .into_iter()
             .filter(|(_, name, _)| details.get(*name).is_some_and(|it| it.may_read))
             .chain(groups.iter().map(|(name, renamed)| (ResourceKind::Group, name, renamed)));
         let mut plan = Self::default();
-        for acl in names.flat_map(|(kind, name, renamed)| rules::renamed(&source, kind, name, renamed)) {
+        for acl in names.flat_map(|(kind, name, renamed)| rules::unchanged(earlier, &source, kind, name, renamed)) {
             if target.contains(&acl) {
                 plan.present.insert(acl);
                 continue;
@@ -58,7 +66,7 @@ pub(crate) fn add(sides: &Sides, acls: &BTreeSet<Acl>) -> Result<(), Error> {
     added.map_err(|error| explained(error, "Grant Alter on the target cluster, or set `acls: false`."))
 }
 
-fn acls(side: &Side) -> Result<BTreeSet<Acl>, Error> {
+pub(crate) fn acls(side: &Side) -> Result<BTreeSet<Acl>, Error> {
     let read = || {
         let acls = side.cluster.acls()?;
         if acls.is_empty() && side.admin()?.lacks_authorizer()? {

@@ -6,7 +6,7 @@ use replay_kafka::{Acl, Operation, Pattern, ResourceKind};
 
 /// The rules that give `renamed` what `name` has. A rule for a prefix or for `*` becomes one for this name alone, as it
 /// would else cover whatever the target has beside the copies.
-pub(super) fn renamed<'a>(
+fn renamed<'a>(
     source: &'a BTreeSet<Acl>,
     kind: ResourceKind,
     name: &'a str,
@@ -18,6 +18,18 @@ pub(super) fn renamed<'a>(
         Pattern::Prefixed => name.starts_with(&acl.name),
     };
     source.iter().filter(covers).map(|acl| Acl { name: renamed.to_owned(), pattern: Pattern::Literal, ..acl.clone() })
+}
+
+/// The [`renamed`] rules, or none if they differ between two readings of the source.
+pub(super) fn unchanged(
+    before: &BTreeSet<Acl>,
+    after: &BTreeSet<Acl>,
+    kind: ResourceKind,
+    name: &str,
+    new_name: &str,
+) -> BTreeSet<Acl> {
+    let [before, after] = [before, after].map(|source| BTreeSet::from_iter(renamed(source, kind, name, new_name)));
+    if before == after { after } else { BTreeSet::new() }
 }
 
 /// The part of a rule that may hold while only the link writes the copy. A rule that denies a change waits too: there
@@ -55,6 +67,21 @@ mod tests {
         ]);
         let expected = [Read, Write, Describe].map(|operation| acl(Topic, "t", Literal, operation));
         assert_eq!(BTreeSet::from_iter(renamed(&source, Topic, "app-t", "t")), expected.into());
+    }
+
+    #[test]
+    fn a_name_whose_rules_are_changing_gets_none() {
+        for kind in [Topic, Group] {
+            let without = BTreeSet::from(["a", "b"].map(|name| acl(kind, name, Literal, Read)));
+            let with_denial = &without | &[Acl { allows: false, ..acl(kind, "a", Prefixed, All) }].into();
+            for (before, after, expected) in [
+                (&without, &with_denial, [0, 1]),
+                (&with_denial, &without, [0, 1]),
+                (&with_denial, &with_denial, [2, 1]),
+            ] {
+                assert_eq!(["a", "b"].map(|name| unchanged(before, after, kind, name, "copy").len()), expected);
+            }
+        }
     }
 
     #[test]

@@ -16,7 +16,7 @@ use commits::GroupCommits;
 pub(crate) use locate::end_of_copied;
 pub use receipt::GroupState;
 use replay_common::{Error, ErrorKind};
-use replay_kafka::Offsets;
+use replay_kafka::{Acl, Offsets};
 pub(crate) use survey::survey;
 pub use survey::{GroupStatus, Groups};
 
@@ -53,10 +53,11 @@ pub(super) fn run(running: &RunningLink) -> Result<(), Error> {
             running.gauges.raise_only(GROUP_STATE, []);
         } else {
             let renew = renewed.is_none_or(|at| at.elapsed() > RENEWAL);
+            let earlier_rules = running.link().acls.then(|| access::acls(&running.sides.source));
             let round = round(running, &owned, renew).and_then(|round| {
                 running.report_new_problems("group", &mut problems, round.problems);
                 running.gauges.raise_only(GROUP_STATE, round.states);
-                let found = add_access_rules(running, &owned, &round.names)?;
+                let found = add_access_rules(running, &owned, &round.names, earlier_rules)?;
                 running.report_new_problems("acl", &mut access_problems, found);
                 round.outage.map_or(Ok(round.awaited), Err)
             });
@@ -128,18 +129,16 @@ fn round(running: &RunningLink, owned: &[PartitionPair], renew: bool) -> Result<
     Ok(round)
 }
 
-/// Returns the problem, if there is one.
+/// Returns the problem, if there is one. `earlier` are the source's rules from before the round, if rules are copied.
 fn add_access_rules(
     running: &RunningLink,
     owned: &[PartitionPair],
     groups: &[(String, String)],
+    earlier: Option<Result<BTreeSet<Acl>, Error>>,
 ) -> Result<BTreeSet<String>, Error> {
-    if !running.link().acls {
-        return Ok(BTreeSet::new());
-    }
-    let added =
-        AccessPlan::take(&running.sides, owned, groups).and_then(|plan| access::add(&running.sides, &plan.missing));
-    match added {
+    let Some(earlier) = earlier else { return Ok(BTreeSet::new()) };
+    let plan = earlier.and_then(|earlier| AccessPlan::take(&running.sides, owned, groups, Some(&earlier)));
+    match plan.and_then(|plan| access::add(&running.sides, &plan.missing)) {
         Ok(()) => Ok(BTreeSet::new()),
         Err(error) if error.kind() == ErrorKind::Outage => Err(error),
         Err(error) => Ok([format!("{error}. {}", error.remedy().unwrap_or_default())].into()),
