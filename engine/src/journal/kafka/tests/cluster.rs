@@ -4,6 +4,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::CString;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use rdkafka::mocking::{MockCluster, MockCoordinator};
@@ -74,6 +75,20 @@ impl Mock {
     pub(super) fn unlist(&self, broker: i32) {
         // SAFETY: see `new`.
         succeed(unsafe { native::rd_kafka_mock_broker_remove_from_metadata(self.native(), broker) });
+    }
+
+    /// Closes the broker's connections every few seconds, until `call` ends.
+    pub(super) fn while_disconnecting(&self, broker: i32, call: impl FnOnce()) {
+        let (calling, ended) = mpsc::channel::<()>();
+        std::thread::scope(|scope| {
+            scope.spawn(move || {
+                while ended.recv_timeout(Duration::from_secs(3)) == Err(RecvTimeoutError::Timeout) {
+                    self.cluster().broker_down(broker).and_then(|()| self.cluster().broker_up(broker)).unwrap();
+                }
+            });
+            let _calling = calling;
+            call();
+        });
     }
 
     /// Under `group.protocol: consumer`, turns every member away as if its last session were still alive.

@@ -21,12 +21,16 @@ fn goes_on_without_broker_1(end_it: impl Fn(&Mock)) {
     end_it(&mock);
     mock.unlist(1);
     mock.move_coordinator(2);
-    (0..2).for_each(|index| mock.elect(&origins(index), Some(index + 2)));
+    (0..2).for_each(|index| mock.elect(&origins(index), Some(2)));
     storage.is_stalled.store(false, Ordering::Relaxed);
 
-    assert_eq!(worker.wait().unwrap(), Ending::Finished);
-    assert_eq!((storage.count(), worker.shared.tally.outages.ongoing()), (800, Vec::new()));
-    assert!(watcher.positions(&partitions).unwrap().values().all(|it| (it.committed, it.end) == (Some(400), 400)));
+    // Clients turn from a silent broker to the others by asking all for their groups: see `fetch_metadata`. The mock has
+    // no such request, so it reaches a broker only as a new connection.
+    mock.while_disconnecting(3, || {
+        assert_eq!(worker.wait().unwrap(), Ending::Finished);
+        assert_eq!((storage.count(), worker.shared.tally.outages.ongoing()), (800, Vec::new()));
+        assert!(watcher.positions(&partitions).unwrap().values().all(|it| (it.committed, it.end) == (Some(400), 400)));
+    });
 }
 
 #[test]
