@@ -66,7 +66,7 @@ def test_each_partition_that_fails_is_named_and_the_rest_goes_on(private_servers
         line for line in thin.worker.stderr.splitlines() if "WARN" in line and "still waiting" not in line
     ]
     assert len([line for line in warnings if "link" in line]) <= 6, warnings
-    assert thin.gauge("partition_stopped", cause="unavailable") == 1
+    thin.worker.wait_until(lambda: thin.gauge("partition_stopped", cause="unavailable") == 1, "its metric")
 
     # Broker 3 is listed again, at an address where nothing listens.
     nowhere = f"advertised.listeners=PLAINTEXT://{HOST}:{free_port()}"
