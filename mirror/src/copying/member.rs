@@ -20,7 +20,7 @@ pub(super) struct Assignment {
     pub partition_pairs: Vec<PartitionPair>,
     /// Captured at the assignment and never refreshed. Once the partitions are lost librdkafka blanks the member's id
     /// and generation, and the brokers do not fence a blank one.
-    pub generation: ConsumerGroupMetadata,
+    pub generation: Arc<ConsumerGroupMetadata>,
 }
 
 struct Callbacks {
@@ -60,7 +60,7 @@ impl ConsumerContext for Callbacks {
         *self.assignment.lock() = consumer.group_metadata().filter(|_| is_assignment).map(|generation| {
             let partition_pairs =
                 self.partition_pairs.iter().filter(|pair| given.contains(&pair.target)).cloned().collect();
-            Arc::new(Assignment { partition_pairs, generation })
+            Arc::new(Assignment { partition_pairs, generation: Arc::new(generation) })
         });
         // Nothing is ever fetched from the copies.
         let answered = if is_assignment { consumer.assign(&TopicPartitionList::new()) } else { consumer.unassign() };

@@ -12,6 +12,7 @@
 mod backlog;
 mod cursors;
 mod member;
+mod offsets;
 mod producer;
 mod rejections;
 mod resume;

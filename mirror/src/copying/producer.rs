@@ -1,6 +1,7 @@
 //! The transactional producer. After any error it can only be abandoned.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -24,7 +25,7 @@ const CONNECTING: Duration = Duration::from_secs(1);
 const FLUSH_LOOK: Duration = Duration::from_millis(100);
 
 pub(super) struct TransactionalProducer<'a> {
-    producer: Client<ThreadedProducer<Callbacks>>,
+    producer: Arc<Client<ThreadedProducer<Callbacks>>>,
     target: &'a Side,
     /// `transaction.timeout.ms`.
     timeout: Duration,
@@ -32,7 +33,8 @@ pub(super) struct TransactionalProducer<'a> {
     pub batch_size: usize,
 }
 
-struct Callbacks {
+#[cfg_attr(test, derive(Default))]
+pub(super) struct Callbacks {
     observer: Observer,
     rejected: Mutex<Rejected>,
 }
@@ -44,7 +46,7 @@ impl<'a> TransactionalProducer<'a> {
         let timeout = Duration::from_millis(properties.number("transaction.timeout.ms").unwrap_or_default());
         let batch_size = properties.number("batch.size").unwrap_or_default() as usize;
         let producer = Client::new(&properties, Callbacks { observer: Observer::quiet(), rejected: Mutex::default() })?;
-        let producer = Self { producer, target, timeout, is_open: false, batch_size };
+        let producer = Self { producer: Arc::new(producer), target, timeout, is_open: false, batch_size };
         // Without a connection, librdkafka would look for the coordinator only at its next tick.
         producer.producer.client().fetch_metadata(None, CONNECTING).ok();
         producer.explained(producer.producer.init_transactions(timeout))?;
@@ -92,7 +94,7 @@ impl<'a> TransactionalProducer<'a> {
     pub(super) fn commit(
         &mut self,
         offsets: &BTreeMap<Partition, Progress>,
-        generation: &ConsumerGroupMetadata,
+        generation: &Arc<ConsumerGroupMetadata>,
     ) -> Result<(), Error> {
         self.begin()?;
         self.flush()?;
@@ -103,9 +105,7 @@ impl<'a> TransactionalProducer<'a> {
             element.set_metadata(metadata);
             self.explained(element.set_offset(Offset::Offset(offset)))?;
         }
-        let committed = self
-            .producer
-            .send_offsets_to_transaction(&list, generation, self.timeout)
+        let committed = super::offsets::send(&self.producer, list, generation, self.timeout)
             .and_then(|()| self.producer.commit_transaction(self.timeout));
         self.explained(committed)?;
         self.is_open = false;
