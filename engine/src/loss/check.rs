@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rdkafka::Message as _;
 use rdkafka::message::BorrowedMessage;
 use replay_common::{Error, ErrorKind};
@@ -31,8 +32,8 @@ const TOMBSTONE_REACH: i64 = 5000;
 const STORAGE_DEADLINE: Duration = Duration::from_secs(10);
 
 pub struct LossCheck {
-    /// It must not wait out outages.
-    pub storage: Arc<dyn Storage>,
+    /// It must not wait out outages. `None` once the worker has ended.
+    pub storage: Mutex<Option<Arc<dyn Storage>>>,
     pub decoder: Decoder,
     pub removals: Option<Arc<dyn Removals>>,
     /// The librdkafka properties of a worker's consumer.
@@ -103,12 +104,14 @@ impl LossCheck {
     }
 
     fn missing(&self, objects: &[Entry]) -> Result<Vec<usize>, Error> {
+        let storage = self.storage.lock().clone();
+        let storage = storage.ok_or_else(|| Error::new(ErrorKind::Outage, "the worker has ended"))?;
         let mut missing = Vec::new();
         for object_type in ObjectType::ALL {
             let of_type = objects.iter().cloned().enumerate().filter(|(_, it)| it.object_type() == object_type);
             let (places, batch): (Vec<usize>, Vec<Entry>) = of_type.unzip();
             if !batch.is_empty() {
-                let asked = async { tokio::time::timeout(STORAGE_DEADLINE, self.storage.missing(&batch)).await };
+                let asked = async { tokio::time::timeout(STORAGE_DEADLINE, storage.missing(&batch)).await };
                 let late = |_| Error::new(ErrorKind::Outage, "the storage does not answer");
                 missing.extend(self.runtime.block_on(asked).map_err(late)??.iter().filter_map(|it| places.get(*it)));
             }

@@ -66,10 +66,13 @@ impl LossMonitor {
         interval: Duration,
     ) -> T {
         let mut journal = CheckedJournal::new(journal, Box::new(|| Box::pin(self.clone().before_letting_go())));
-        tokio::select! {
+        let outcome = tokio::select! {
             outcome = work(&mut journal) => outcome,
             never = self.keep_checking(interval) => match never {},
-        }
+        };
+        // A check that still waits for Kafka must not keep the storage from being closed.
+        self.check.storage.lock().take();
+        outcome
     }
 
     async fn keep_checking(self: &Arc<Self>, interval: Duration) -> Infallible {
@@ -130,7 +133,7 @@ impl LossMonitor {
     }
 
     fn is_told(&self, error: &anyhow::Error) -> bool {
-        error.is::<Usage>() || !self.outages.ongoing().is_empty()
+        error.is::<Usage>() || !self.outages.ongoing().is_empty() || self.check.storage.lock().is_none()
     }
 
     /// Returns whether any is absent. The commits note that at once; the next check undoes it if it finds a tombstone.
@@ -192,4 +195,46 @@ fn report(findings: &Findings) -> &'static str {
         _ => tracing::warn!(remedy, "{problem}"),
     }
     "lost"
+}
+
+#[cfg(test)]
+mod tests {
+    use async_trait::async_trait;
+    use replay_storage::{Noop, Storage};
+
+    use super::*;
+    use crate::handler::Decoder;
+    use crate::journal::config::tests::read_kafka;
+    use crate::journal::{Event, Request};
+
+    struct Closed;
+
+    #[async_trait]
+    impl Journal for Closed {
+        fn request(&mut self, _: Request) {}
+
+        async fn next(&mut self) -> Event {
+            Event::Closed
+        }
+    }
+
+    #[tokio::test]
+    async fn a_check_that_outlasts_the_work_does_not_keep_the_storage_open() {
+        let (journal, kafka) = read_kafka("brokers: 127.0.0.1, group_id: g").unwrap();
+        let storage: Arc<dyn Storage> = Arc::new(Noop);
+        let check = LossCheck {
+            storage: Some(storage.clone()).into(),
+            decoder: Decoder { check_ids: true, privileged: true, known_mismatches: Default::default() },
+            removals: None,
+            properties: kafka.properties.clone(),
+            start_at: kafka.start_at,
+            runtime: tokio::runtime::Handle::current(),
+        };
+        let held_by_a_check =
+            LossMonitor::new(check, "g".into(), TopicSelector::new(&journal, &kafka, &[]), Outages::default());
+
+        held_by_a_check.clone().during(&mut Closed, async |_| (), TICK).await;
+
+        assert_eq!(Arc::strong_count(&storage), 1);
+    }
 }

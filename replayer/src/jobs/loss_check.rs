@@ -28,5 +28,6 @@ pub(super) fn on(
 ) -> LossCheck {
     let properties = consumer_properties(kafka, replayer.memory_limit, None);
     let removals = replayer.register().map(|register| register as _);
+    let storage = Some(storage).into();
     LossCheck { storage, decoder, removals, properties, start_at: kafka.start_at, runtime: Handle::current() }
 }
