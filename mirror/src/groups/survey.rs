@@ -83,7 +83,11 @@ pub(crate) fn survey(
     earlier: &Groups,
 ) -> Result<Groups, Error> {
     // Before the commits, so that a group which is seen without members has made its last one.
-    let listing = sides.source.cluster.groups()?;
+    let mut listing = sides.source.cluster.groups()?;
+    if !listing.is_whole {
+        // A broker that was only slow must not fail a command.
+        listing = sides.source.cluster.groups()?;
+    }
     let pairs: Vec<&PartitionPair> = pairs.iter().filter(|pair| !pair.is_merged).collect();
     let mut groups = Groups::default();
     if !listing.is_whole && (only.is_empty() || only.iter().any(|name| !listing.groups.contains_key(name))) {
