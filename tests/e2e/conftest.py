@@ -19,6 +19,7 @@ from harness.workers import Workers
 
 def pytest_collection_finish():
     gc.freeze()  # or each full collection walks all that the reference has imported
+    gc.set_threshold(50_000)  # and reading a journal makes a million objects
 
 
 @pytest.fixture(scope="session")

@@ -38,7 +38,8 @@ class Postgresql(Storage):
         return self.config(query_options=NO_TIMEOUTS, objstorage={"cls": "noop"})
 
     def connect(self, name: str | None = None) -> psycopg.Connection[tuple[Any, ...]]:
-        return psycopg.connect(self.uri(name=name), autocommit=True)
+        # Tests poll through thousands of connections, whose handshakes would add up.
+        return psycopg.connect(self.uri(name=name), autocommit=True, sslmode="disable")
 
     def query(self, statement: str, *parameters: Any) -> list[tuple[Any, ...]]:
         with self.connect() as connection:
