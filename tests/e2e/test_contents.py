@@ -165,7 +165,7 @@ def test_an_outage_of_the_source_is_never_not_found(mirror, own, fault):
     else:
         mirror.source.fault = lambda _: [b"\x1f"] if fault == "cut short" else fault
     mirror.offer(later)
-    worker.wait_until(lambda: "replay_outage 1" in get(address, "/metrics")[1], "an outage")
+    worker.wait_until(lambda: "\nreplay_outage 1\n" in get(address, "/metrics")[1], "an outage")
     time.sleep(2)
     assert mirror.journal.lag() == len(later)
     relay.resume()
@@ -285,6 +285,19 @@ def test_a_gateway_that_answers_404_in_an_outage_gets_no_file_recorded(mirror):
     mirror.source.fault = lambda _: None
     worker.wait_until(lambda: mirror.journal.lag() == 0, "the later files")
     mirror.folder.assert_holds(later)
+    assert mirror.kinds() == {name(absent): "NotFound"}
+
+
+def test_the_withdrawal_of_the_last_copied_file_delays_records_only_until_the_next(mirror):
+    withdrawn, absent, following = some_files(3)
+    mirror.offer([withdrawn])
+    worker = mirror.follow()
+    worker.wait_until(lambda: mirror.journal.lag() == 0, "the first file")
+    del mirror.source.stored[name(withdrawn)]
+    mirror.announce([absent])
+    worker.wait_for_output("no longer gives")
+    mirror.offer([following])
+    worker.wait_until(lambda: mirror.journal.lag() == 0, "the record")
     assert mirror.kinds() == {name(absent): "NotFound"}
 
 

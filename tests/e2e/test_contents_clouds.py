@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import threading
 import time
 from urllib.parse import parse_qs, quote, urlsplit
@@ -258,7 +259,8 @@ def test_an_outage_of_either_side_is_waited_out(kind, own, servers, journal, red
     for relay, later in zip(relays, (files[5:10], files[10:]), strict=True):
         relay.cut()
         journal.publish(without_bytes(later))
-        worker.wait_for_output(f"{relay.port}/")
+        outage = re.compile(rf"outage: .*:{relay.port}/")
+        worker.wait_until(lambda outage=outage: outage.search(worker.stderr), "the outage")
         time.sleep(1)
         assert journal.lag() == len(later)
         relay.resume()

@@ -11,7 +11,7 @@ from test_verify import SQLITE
 from harness.messages import Message, as_message
 from harness.objstorages import file_of, names, some_files, without_bytes
 from harness.objstorages.local import RpcServer
-from harness.takedowns import withdraw
+from harness.takedowns import takedown_counts, withdraw
 from harness.workers import pipeline
 
 
@@ -35,12 +35,6 @@ def retry_with_the_graphs_config(mirror):
         "replayer": mirror.redis.reporter(),
     }
     mirror.replay.run(graph, "errors", "retry")
-
-
-def takedown_counts(mirror):
-    report = mirror.json("status")["takedowns"]
-    assert report["complete"] and not report["error"], report
-    return report["undecided"], report["removed_but_stored"]
 
 
 def test_retry_gets_what_either_program_recorded(mirror, reference_for_files):
@@ -151,12 +145,12 @@ def test_a_removed_file_is_deleted_never_copied_again_and_can_be_restored(regist
     mirror.announce([recorded])
     withdraw(mirror.journal, without_bytes([removed]))
     mirror.run("contents")
-    assert takedown_counts(mirror) == (1, 0)
+    assert takedown_counts(mirror.replay, mirror.config) == (1, 0)
     assert mirror.run("takedowns", "list", "--swhids").stdout.split() == [str(removed.swhid())]
 
     mirror.run("takedowns", "remove", str(removed.swhid()), str(recorded.swhid()), "--save", "saved", "--yes")
     assert mirror.folder.names() == names(others) and mirror.records() == {}
-    assert takedown_counts(mirror) == (0, 0)
+    assert takedown_counts(mirror.replay, mirror.config) == (0, 0)
 
     mirror.source.add([recorded])
     mirror.run("offsets", "reset", "--to", "earliest")
@@ -199,10 +193,10 @@ def test_a_file_that_was_copied_before_the_register_is_found_through_the_graph(r
     too_early = mirror.run(*command).stdout
     assert "Not looked for" in too_early and "not stored" not in too_early
     assert "objstorage_dst" in mirror.replay.run(graph, *command).stdout
-    assert takedown_counts(mirror) == (0, 1)
+    assert takedown_counts(mirror.replay, mirror.config) == (0, 1)
     mirror.run(*command)
     assert mirror.folder.holds(removed) != is_allowed
-    assert takedown_counts(mirror) == (0, 0 if is_allowed else 1)
+    assert takedown_counts(mirror.replay, mirror.config) == (0, 0 if is_allowed else 1)
 
     for config in (graph, mirror.config):
         mirror.replay.run(config, "takedowns", "restore", "saved")

@@ -72,13 +72,19 @@ class Screen:
         assert len(dict(lines)) == len(lines), f"two lines of {title!r} have one legend: {lines}"
         return dict(lines)
 
-    def shows(self, title, expected):
-        """Waits until the panel has exactly these lines."""
+    def shows(self, title, expected, among_others=False):
+        """Waits until the panel has these lines."""
         assert expected
+
+        def lines():
+            return {
+                it: value for it, value in self.lines(title).items() if it in expected or not among_others
+            }
+
         try:
-            wait_until(lambda: self.lines(title) == expected, title)
+            wait_until(lambda: lines() == expected, title)
         except TimeoutError:
-            assert self.lines(title) == expected, title
+            assert lines() == expected, title
         self.checked.add(title)
 
 
@@ -215,7 +221,8 @@ def check_an_outage(fleet, screen):
     fleet.publish(fleet.files[:6])  # which the bucket lacks
 
     screen.shows("Workers in an outage", {"graph": 2, "files": 0, "link": 0})
-    screen.shows("Outages by server", {"graph: storage": Between(0, 2 * DEADLINE / HOUR)})
+    # A server that was slow for a moment earlier keeps its line.
+    screen.shows("Outages by server", {"graph: storage": Between(0, 2 * DEADLINE / HOUR)}, among_others=True)
     screen.shows("Files waiting", {"files": 6})
     screen.shows("Lag by type", {"graph: content": 6, "graph: origin": 0, "files: content": 6})
     screen.shows("Takedown counts unknown", {"graph": 1})

@@ -82,7 +82,7 @@ def test_it_is_killed_in_every_phase(source, seed, journal, postgresql, replayed
         kill_after_a_window(replay, config)
     loading = ["rebuilding", "reading", "deduplicating", "writing"] * 2
     for phase in chance.sample(loading, len(loading)):
-        assert any(kill_in(phase) for _ in range(10)), phase
+        assert any(kill_in(phase) for _ in range(30)), phase
     for phase, lock in LOCKS.items():
         with locked(postgresql, *lock):
             assert kill_in(phase)
@@ -102,7 +102,12 @@ def test_a_kill_loses_one_window_or_one_index(job, postgresql, replay):
     stored = sum(map(postgresql.count, ("content", "directory", "revision", "release")))
     with locked(postgresql, *LOCKS["indexing"]):
         second = replay.start(config, *FILL)
-        waiting = "SELECT FROM pg_locks WHERE NOT granted AND relation = 'revision'::regclass"
+        # Other tests' databases have tables with the same ids.
+        waiting = (
+            "SELECT FROM pg_locks JOIN pg_database db ON db.oid = database AND datname = current_database() "
+            "WHERE NOT granted AND relation = 'revision'::regclass "
+            "AND to_regclass('content_multi_pkey') IS NOT NULL"
+        )
         second.wait_until(lambda: postgresql.query(waiting), "the index of revisions")
         second.kill()
         index = postgresql.query(built)

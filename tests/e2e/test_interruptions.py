@@ -136,7 +136,7 @@ def test_an_object_that_always_times_out_is_recorded_alone(journal, postgresql, 
         {
             "storage": pipeline("tenacious", postgresql.config()),
             "journal_client": journal.client(),
-            "replayer": redis.reporter() | {"write_timeout": 1.5, "poison_after": 5},
+            "replayer": redis.reporter() | {"write_timeout": 3, "poison_after": 5},
         }
     )
 

@@ -4,7 +4,6 @@ import json
 import os
 import signal
 from contextlib import closing
-from urllib.request import urlopen
 
 import pytest
 import yaml
@@ -13,6 +12,7 @@ from confluent_kafka.admin import NewPartitions
 
 from harness import HOST
 from harness.generator import generate
+from harness.health import get
 from harness.journal import Journal
 from harness.ports import free_port
 from harness.registries import Registry
@@ -102,14 +102,13 @@ def test_a_running_link_follows_its_source_and_its_config(a, b, m, config, repla
     worker = replay.start(file, "mirror")
 
     def page(path):
-        with urlopen(f"http://{HOST}:{port}/{path}") as answer:
-            return answer.read().decode()
+        return get(f"{HOST}:{port}", f"/{path}")[1]
 
     worker.wait_until(lambda: b.holds_copy(first, a, first), "the first copy")
     worker.wait_until(
         lambda: f'replay_mirror_records_total{{link="{m}:b"}} 100' in page("metrics"), "metrics"
     )
-    assert page("readyz") == page("healthz") == "ok\n"
+    worker.wait_until(lambda: page("readyz") == page("healthz") == "ok\n", "readiness")
     assert b.settings(first)["retention.ms"] == "86400000"
     assert b.settings(first)["unclean.leader.election.enable"] == "false"
 

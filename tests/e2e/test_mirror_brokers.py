@@ -147,9 +147,15 @@ def rules_of(site, user):
     return set(site.admin.describe_acls(everything).result())
 
 
+def holds(site, it):
+    return it in rules_of(site, it.principal.removeprefix("User:"))
+
+
 def grant(site, *rules):
     for answer in site.admin.create_acls(list(rules)).values():
         answer.result()
+    # Brokers learn of a change a moment after their controller has answered.
+    wait_until(lambda: all(holds(site, it) for it in rules), "the rules")
 
 
 def revoke(site, it):
@@ -164,6 +170,7 @@ def revoke(site, it):
     )
     (answer,) = site.admin.delete_acls([AclBindingFilter(*fields)]).values()
     assert answer.result() == [it]
+    wait_until(lambda: not holds(site, it), "the rule to go")
 
 
 def grant_what_the_manual_lists(source, target, topics, groups):
@@ -199,7 +206,6 @@ def test_a_merged_topic_gets_no_access_rules(a, b, m, replay):
     topic = f"{m}.t"
     a.create(topic)
     grant(a, rule("TOPIC", topic, "Read", m), rule("TOPIC", topic, "Write", m))
-    wait_until(lambda: len(rules_of(a, m)) == 2, "the rules")
     for merge, rules in [(False, 2), (True, 0)]:
         plan = replay.run(Link(replay, a, b, acls=True, merge=merge).config, "mirror", "--dry-run").stdout
         assert f"topic {topic} -> {topic}" in plan and plan.count(f"User:{m}") == rules
@@ -217,7 +223,6 @@ def test_access_rules_that_cannot_be_read_are_not_taken_for_none(a, b, m, own, s
     grant(a, rule("GROUP", f"replay-mirror.{m}*", "Describe"))
     grant(a, denied := rule("BROKER", "kafka-cluster", "Describe", permission="DENY"))
     try:
-        wait_until(lambda: denied in rules_of(a, SASL_USER), "the rule")
         assert "Cluster authorization failed" in problem(link)
     finally:
         revoke(a, denied)

@@ -7,7 +7,7 @@ from harness.links import Link
 from harness.sites import Record, numbered
 from harness.waiting import wait_until
 
-COMPACTED = {"cleanup.policy": "compact", "segment.ms": "1", "min.cleanable.dirty.ratio": "0"}
+COMPACTED = {"cleanup.policy": "compact", "segment.ms": "1", "min.cleanable.dirty.ratio": "0.0"}
 
 
 def test_the_first_difference_of_each_kind_is_named(a, b, m, replay):

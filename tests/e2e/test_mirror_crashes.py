@@ -40,6 +40,10 @@ def test_each_record_arrives_once_through_crashes_of_workers_and_brokers(private
     def caught_up():
         wait_until(lambda: b.committed(GROUP, "t-main.a") == a.ends("t-main"), "the copy")
 
+    def is_open_after(seconds):
+        time.sleep(seconds)
+        return b.read("t-main.a", isolation="read_uncommitted")[-1] != b.read("t-main.a")[-1]
+
     def freeze_in_a_transaction(worker):
         """Returns with the worker stopped, and records of its own written but not committed."""
 
@@ -49,9 +53,8 @@ def test_each_record_arrives_once_through_crashes_of_workers_and_brokers(private
             a.write("t-main", numbered(f"round-{next(rounds)}", 800, PARTITIONS))
             wait_until(lambda: b.ends("t-main.a") != before, "the first records", interval=0.005)
             worker.signal(signal.SIGSTOP)
-            time.sleep(0.3)  # for a commit that was on its way
-            last = b.read("t-main.a", isolation="read_uncommitted")[-1]
-            if last != b.read("t-main.a")[-1]:
+            # The second pause is for a commit that was on its way to a slow broker.
+            if is_open_after(0.3) and is_open_after(1.5):
                 return True
             worker.signal(signal.SIGCONT)
 

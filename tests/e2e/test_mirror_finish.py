@@ -29,6 +29,7 @@ def test_finish_refuses_until_all_is_there_and_outlives_an_interruption(a, b, m,
     link.worker.stop()
     a.commit(group, topic, {0: 4})
     assert f"the group {group} is not translated yet" in refusal()
+    link.target_keys["session.timeout.ms"] = 60_000  # the frozen worker below must stay a member
     link.start()
     link.run("wait")
     assert "can be finished" in link.run(*QUICKLY, "--dry-run").stdout
@@ -162,6 +163,7 @@ def test_the_way_back_fills_an_original_that_was_recreated(a, b, m, replay):
     b.write(topic, numbered("second", 10))
     b.commit(group, topic, {0: b.read(topic)[15].offset})
     a.delete(topic)
+    wait_until(lambda: topic not in a.topics(), "the deletion")
     a.create(topic)
     back.start()
     back.run("wait", "--group", group)

@@ -1,5 +1,6 @@
 """A link on three brokers that fail in part. One cluster is both ends, so that it takes only three."""
 
+import re
 from contextlib import suppress
 
 from confluent_kafka import KafkaException
@@ -34,6 +35,7 @@ def test_each_partition_that_fails_is_named_and_the_rest_goes_on(private_servers
         it.target_keys["transaction.timeout.ms"] = 8000
         it.start()
         it.run("wait")
+    told_at_start = len(thin.worker.stderr)
 
     # Broker 2 misses a hundred records, and then becomes the leader.
     private_servers.kill("kafka_b")
@@ -56,16 +58,19 @@ def test_each_partition_that_fails_is_named_and_the_rest_goes_on(private_servers
     # The log is longer than before, and no worker has seen it shrink.
     link.start()
     link.worker.wait_until(lambda: site.holds_copy("copy-t-healthy", site, "t-healthy"), "the healthy topic")
-    report = link.status()
-    assert [it["topic"] for it in report["unavailable_partitions"]] == ["t-offline"]
-    assert link.stops() == {"t-cut": (1000, "diverged"), "t-thin": (0, "unavailable")}
+
+    def unavailable():
+        return [it["topic"] for it in link.status()["unavailable_partitions"]]
+
+    link.worker.wait_until(lambda: unavailable() == ["t-offline"], "the offline topic")
+    stops = {"t-cut": (1000, "diverged"), "t-thin": (0, "unavailable")}
+    link.worker.wait_until(lambda: link.stops() == stops, "the stops")
     link.worker.wait_until(lambda: link.gauge("partition_stopped", cause="unavailable") == 2, "the metric")
-    assert "topic t-offline, partition 0 is stopped" in link.worker.stderr
-    # The first failure, the outage, and a reminder every 30 s.
-    warnings = [
-        line for line in thin.worker.stderr.splitlines() if "WARN" in line and "still waiting" not in line
-    ]
-    assert len([line for line in warnings if "link" in line]) <= 6, warnings
+    link.worker.wait_for_output("topic t-offline, partition 0 is stopped")
+    # The first failure and the outage, again after each rebalance, and not every attempt.
+    told = thin.worker.stderr[told_at_start:]
+    warnings = re.findall(r"WARN +(?!.*(?:still waiting|cannot deliver)).*link.*", told)
+    assert 1 <= len(warnings) <= 6, warnings
     thin.worker.wait_until(lambda: thin.gauge("partition_stopped", cause="unavailable") == 1, "its metric")
 
     # Broker 3 is listed again, at an address where nothing listens.

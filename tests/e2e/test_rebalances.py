@@ -67,6 +67,7 @@ def test_members_come_and_go_every_two_seconds(protocol, servers, own, postgresq
         workers[-3].signal(signal.SIGTERM)
     workers[-1].wait_until(lambda: journal.lag() == 0, "lag 0")
     for worker in workers:
+        worker.wait_for_output("reading 1 topic ")
         worker.stop()
 
     assert postgresql.count("origin") == sum(journal.ends().values())

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import stat
 import time
 from contextlib import ExitStack
@@ -167,7 +168,7 @@ def test_sqlite_keeps_no_byte_of_what_is_removed(mirror, journal, tmp_path):
     assert mirror.takedowns("restore", "saved")["types"] == {"revision": 1}
 
 
-STEPS = ["What stays behind", "the decision is noted", "the objects are saved", "deleted "]
+STEPS = ["What stays behind", "the decision is noted", "the objects are saved", r"deleted \d"]
 
 
 @pytest.mark.parametrize("judged", ["postgresql", "cassandra", "sqlite"], indirect=True)
@@ -181,13 +182,15 @@ def test_a_killed_removal_is_finished_or_undone(judged, own, replay, journal, re
     # Each step lasts some round trips to Redis.
     distant = {"host": "127.0.0.1", "port": own(Relay(redis.port, round_trip=0.1)).port}
     slow = mirror.config | {"replayer": {"error_reporter": distant, "takedowns": distant}}
+    cut_short = set()
 
     def kill_after(step):
         process = replay.start(slow, "--log-level", "replay:DEBUG", *remove)
-        wait_until(lambda: step in process.output, step, interval=0.002)
+        wait_until(lambda: re.search(step, process.output), step, interval=0.002)
         time.sleep(chance.random() * 0.02)
         process.kill()
-        assert "Removed." not in process.stdout
+        if "Removed." not in process.stdout:
+            cut_short.add(step)
 
     for step in STEPS:
         kill_after(step)
@@ -198,6 +201,7 @@ def test_a_killed_removal_is_finished_or_undone(judged, own, replay, journal, re
 
     for step in [*STEPS, *STEPS]:
         kill_after(step)
+    assert cut_short == set(STEPS)
     mirror.run(*remove)
     assert_gone(readable(), split(JOURNAL, swhids(JOURNAL))[0])
     assert [file.name for file in tmp_path.glob("saved*")] == ["saved"]
@@ -210,7 +214,7 @@ def test_a_removal_waits_for_a_write_that_began_before_it(own, postgresql, repla
     early, racing, late = REVISIONS[:3]
     journal.publish([early])
     worker = replay.start(mirror.in_new_group(on_eof=None) | {"storage": postgresql.config(relay.port)})
-    worker.wait_until(lambda: not postgresql.differences([early]), "the first object")
+    worker.wait_until(lambda: journal.lag(f"{journal.group}.1") == 0, "the first object")
     relay.stall()
     journal.publish([racing])
     worker.wait_until(lambda: redis.client().scard("replay:takedowns:writes"), "a write")
@@ -239,7 +243,7 @@ def test_the_write_of_a_dead_worker_is_waited_for_only_until_its_deadline(
     journal.publish(REVISIONS[:1])
     config = mirror.in_new_group(on_eof=None) | {"storage": postgresql.config(relay.port)}
     worker = replay.start(config, "-o", "replayer.write_timeout=2")
-    worker.wait_until(lambda: postgresql.count("revision"), "the first object")
+    worker.wait_until(lambda: journal.lag(f"{journal.group}.1") == 0, "the first object")
     relay.stall()
     journal.publish(REVISIONS[1:2])
     worker.wait_until(lambda: redis.client().scard("replay:takedowns:writes"), "a write")

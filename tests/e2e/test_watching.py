@@ -81,7 +81,9 @@ def test_metrics_and_health_follow_an_outage(journal, own, postgresql, replay):
     }
     worker = replay.start(config)
     worker.wait_until(lambda: journal.lag() == 0, "the first objects")
-    assert get(address, "/readyz") == get(address, "/healthz") == (200, "ok\n")
+    worker.wait_until(
+        lambda: get(address, "/readyz") == get(address, "/healthz") == (200, "ok\n"), "readiness"
+    )
     assert "cannot listen" in replay.run(config, expect=1).stderr
 
     relay.cut()

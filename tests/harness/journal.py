@@ -108,6 +108,7 @@ class Journal:
     def delete(self, object_type: str) -> None:
         topic = self.topic(object_type)
         self.admin.delete_topics([topic])[topic].result()
+        wait_until(lambda: topic not in self.admin.list_topics(timeout=DEADLINE).topics, "the deletion")
         self._created.remove(topic)
         self._producer = Producer(self._producer_settings)  # the old one would go on with its sequence
 

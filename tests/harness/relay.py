@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, Self
 
 from . import HOST
+from .ports import free_port
 
 CHUNK = 256 << 10
 CHUNKS_IN_TRANSIT = 256
@@ -18,7 +19,7 @@ class Relay:
     def __init__(self, target_port: int, round_trip: float = 0.0) -> None:
         self.round_trip = round_trip
         """Seconds added, half in each direction, without limiting the throughput."""
-        self.port = 0
+        self.port = free_port()
         self.bytes_to_server = 0
         self.first_bytes_to_server = b""
         self.target_port = target_port
@@ -60,7 +61,6 @@ class Relay:
     async def _resume(self) -> None:
         if not self._listener:
             self._listener = await asyncio.start_server(self._accept, HOST, self.port, limit=CHUNK)
-            self.port = self._listener.sockets[0].getsockname()[1]
         self._flowing.set()
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -113,6 +113,8 @@ class Site:
         entry = ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
         change = ConfigResource(ResourceType.TOPIC, topic, incremental_configs=[entry])
         self.admin.incremental_alter_configs([change])[change].result()
+        # Brokers learn of a change a moment after their controller has answered.
+        wait_until(lambda: self.settings(topic)[name] == value, f"{name} of {topic}", interval=0.02)
 
     def write(self, topic: str, records: Iterable[Record], commit: bool | None = None, **more: Any) -> None:
         """With `commit`, in a transaction, which False aborts. `more` goes to librdkafka."""

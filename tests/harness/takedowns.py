@@ -15,6 +15,7 @@ from .failures import Redis
 from .journal import Journal
 from .messages import Item, Message, as_object, type_of
 from .process import Process
+from .waiting import wait_until
 from .workers import Workers
 
 NOTIFICATIONS = "removal_notification"
@@ -62,6 +63,17 @@ def notification(identifier: str, removed: Iterable[str], reason: str | None = N
     return Message(NOTIFICATIONS, value_to_kafka(fields), key_to_kafka(identifier.encode()))
 
 
+def takedown_counts(replay: Workers, config: Config) -> tuple[int, int]:
+    """Undecided, and removed but stored. `status` counts for only a moment, and goes on at its next call."""
+
+    def complete() -> tuple[int, int] | None:
+        report = json.loads(replay.run(config, "status", "--json").stdout)["takedowns"]
+        is_known = report["complete"] and not report["error"]
+        return (report["undecided"], report["removed_but_stored"]) if is_known else None
+
+    return wait_until(complete, "a complete count of the takedowns")
+
+
 class Mirror:
     """One config, whose register and failure records share a database."""
 
@@ -94,10 +106,7 @@ class Mirror:
         return self.takedowns("remove", *names, "--save", save, "--yes")
 
     def counts(self) -> tuple[int, int]:
-        """Undecided, and removed but stored, by `status`."""
-        report = json.loads(self.run("status", "--json").stdout)["takedowns"]
-        assert report["complete"] and not report["error"], report
-        return report["undecided"], report["removed_but_stored"]
+        return takedown_counts(self.replay, self.config)
 
     def in_new_group(self, **settings: Any) -> Config:
         self._groups += 1

@@ -1,6 +1,8 @@
 from collections.abc import Iterator
+from functools import partial
 
 from harness.storages import Cassandra, Postgresql, Remote, Storage
+from harness.waiting import wait_until
 
 from ..lab import Lab
 from ..meters import database_of
@@ -24,6 +26,11 @@ def second_pass(lab: Lab) -> Iterator[Row]:
         yield from (*reversed(rows), ratio(*rows))
 
 
+def _has_no_worker(database: Postgresql) -> bool:
+    ours = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'replay'"
+    return not database.query(ours)
+
+
 def _writes(storage: Storage | None) -> int:
     """By the server's own count, to those types' tables and to the tables of their parts."""
     if isinstance(storage, Remote):  # PostgreSQL may count a session's writes only once it ends
@@ -31,6 +38,7 @@ def _writes(storage: Storage | None) -> int:
         storage.up()
     match database := database_of(storage):
         case Postgresql():
+            wait_until(partial(_has_no_worker, database), "the end of the worker's sessions")
             counts = database.query("SELECT relname, n_tup_ins + n_tup_upd FROM pg_stat_user_tables")
         case Cassandra():
             statement = (

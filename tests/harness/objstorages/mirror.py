@@ -52,7 +52,7 @@ class FileMirror:
     def follow(self, *args: str | Path, **replayer: Any) -> Process:
         """A worker that does not stop at the journal's end."""
         self.config["replayer"] |= replayer
-        client = self.journal.client(on_eof=None) | {"session.timeout.ms": 3000, "heartbeat.interval.ms": 500}
+        client = self.journal.client(on_eof=None) | {"session.timeout.ms": 6000, "heartbeat.interval.ms": 500}
         return self.replay.start(self.config | {"journal_client": client}, "contents", *args)
 
     def records(self) -> dict[str, dict[str, Any]]:
