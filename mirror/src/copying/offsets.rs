@@ -15,7 +15,8 @@ use replay_kafka::Client;
 /// So that librdkafka's own error, which says more, comes first.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// After a timeout, a thread keeps the producer until the call returns. It can do no harm, as it never commits.
+/// After a timeout, a thread keeps the producer until the call returns. That does no harm: it never commits, and the
+/// next producer's epoch fences its offsets.
 pub(super) fn send<C: ProducerContext + 'static>(
     producer: &Arc<Client<ThreadedProducer<C>>>,
     offsets: TopicPartitionList,
