@@ -10,6 +10,7 @@ import pytest
 from confluent_kafka import OFFSET_BEGINNING, Consumer, ConsumerGroupTopicPartitions, Producer, TopicPartition
 
 from harness import HOST
+from harness.commits import last_note
 from harness.generator import directory, origins
 from harness.health import get
 from harness.journal import Journal
@@ -225,7 +226,7 @@ def test_a_log_that_was_replaced_and_is_longer_is_read_from_its_start(config, jo
     journal.publish(ORIGINS[:10])
     replay.run(config())
     with closing(Consumer({"bootstrap.servers": journal.broker, "group.id": journal.group})) as group:
-        commits = group.committed([TopicPartition(journal.topic("origin"), 0)], DEADLINE)
+        commits = [TopicPartition(journal.topic("origin"), 0, 10, metadata=last_note(journal))]
         journal.delete("origin")
         wait_until(lambda: not journal.committed(), "the commit to go with its topic")
         journal.publish(ORIGINS[10:])

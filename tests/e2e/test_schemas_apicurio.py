@@ -48,7 +48,8 @@ def exported(replay, tmp_path):
     """Exports a link. Gives the id and the state of each subject's versions, as the file has them."""
 
     def export(link):
-        replay.run(link, "schemas", "export", "-o", "schemas.zip")
+        # On a busy machine, Apicurio 3 takes minutes over 1,500 versions.
+        replay.run(link, "schemas", "export", "-o", "schemas.zip", timeout=600)
         with zipfile.ZipFile(tmp_path / "schemas.zip") as file:
             entries = [json.loads(file.read(it)) for it in file.namelist() if it.endswith("Version.json")]
         return {(it["artifactId"], it["versionId"]): (it["contentId"], it["state"]) for it in entries}

@@ -11,10 +11,26 @@ from .waiting import DEADLINE
 
 OFFSETS_TOPIC = "__consumer_offsets"
 COMMIT_KEY_VERSION = 1
+FIRST_COMPACT_VERSION = 4
 
 
 def commits(journal: Journal) -> Iterator[tuple[tuple[str, int], int]]:
     """Oldest first, each with its topic and partition."""
+    return ((at, int.from_bytes(value[2:10])) for at, value in _records(journal))
+
+
+def last_note(journal: Journal) -> str:
+    """The last commit's metadata. The Python client reads past the end of one that another client wrote."""
+    *_, (_, value) = _records(journal)
+    version, rest = int.from_bytes(value[:2]), value[14:]
+    if version < FIRST_COMPACT_VERSION:
+        return rest[2 : 2 + int.from_bytes(rest[:2])].decode()
+    # The length plus one, in groups of seven bits.
+    start, length = (1, rest[0]) if rest[0] < 128 else (2, rest[0] - 128 + (rest[1] << 7))
+    return rest[start : start + length - 1].decode()
+
+
+def _records(journal: Journal) -> Iterator[tuple[tuple[str, int], bytes]]:
     settings = {"bootstrap.servers": journal.broker, "group.id": "unused", "enable.auto.commit": False}
     group = journal.group.encode()
     prefix = struct.pack(">hh", COMMIT_KEY_VERSION, len(group)) + group
@@ -28,7 +44,7 @@ def commits(journal: Journal) -> Iterator[tuple[tuple[str, int], int]]:
             key, value = record.key(), record.value()
             if key and value and key.startswith(prefix):
                 topic, partition = key[len(prefix) + 2 : -4].decode(), int.from_bytes(key[-4:])
-                yield (topic, partition), int.from_bytes(value[2:10])
+                yield (topic, partition), value
     raise TimeoutError(f"{OFFSETS_TOPIC} does not answer")
 
 
