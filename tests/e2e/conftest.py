@@ -17,6 +17,11 @@ from harness.streams import write_stream
 from harness.workers import Workers
 
 
+def pytest_collection_modifyitems(items):
+    """One process runs the long tests first, so that none holds up the end and their servers take turns."""
+    items.sort(key=lambda item: not item.get_closest_marker("long"))
+
+
 def pytest_collection_finish():
     gc.freeze()  # or each full collection walks all that the reference has imported
     gc.set_threshold(50_000)  # and reading a journal makes a million objects

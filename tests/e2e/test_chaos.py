@@ -1,8 +1,11 @@
 """The short chaos runs. The RPC server stands on PostgreSQL, so they meet every server but Cassandra."""
 
+import pytest
+
 from harness import chaos
 
 
+@pytest.mark.long
 def test_every_fault_once_loses_nothing_and_blames_nothing(private_servers, replay):
     outcome = chaos.run("remote", private_servers, replay, count=None, seed=1)
 
@@ -10,6 +13,7 @@ def test_every_fault_once_loses_nothing_and_blames_nothing(private_servers, repl
     assert outcome.faults.total() == 17
 
 
+@pytest.mark.long
 def test_a_broker_of_three_and_a_failover_lose_nothing_and_blame_nothing(private_servers, replay):
     faults = {
         "kafka node left down",

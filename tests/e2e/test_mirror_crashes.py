@@ -4,6 +4,8 @@ import os
 import signal
 import time
 
+import pytest
+
 from harness.sites import Record, Site, link, mirror, numbered
 from harness.waiting import wait_until
 
@@ -15,6 +17,7 @@ SENDS_EARLY = {"replayer": {"memory_limit": "1 MiB"}}
 COMPACTED = {"cleanup.policy": "compact", "segment.ms": "1", "min.cleanable.dirty.ratio": "0"}
 
 
+@pytest.mark.long
 def test_each_record_arrives_once_through_crashes_of_workers_and_brokers(private_servers, own, replay):
     private_servers.up("kafka", "kafka2")
     a, b = own(Site(private_servers, "kafka", "t-")), own(Site(private_servers, "kafka2", "t-"))

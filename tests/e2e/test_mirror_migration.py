@@ -3,6 +3,7 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 import yaml
 
 from harness import CHECKOUT
@@ -16,6 +17,7 @@ MANUAL = (CHECKOUT / "docs/moving-clusters.md").read_text()
 COMMANDS = re.findall(r"^ *replay -C mirror.yml (.*)$", MANUAL, re.MULTILINE)
 
 
+@pytest.mark.long
 def test_a_migration_and_its_way_back(own, replay):
     sets = [own(private_servers(BROKER_SETTINGS=QUICK_FAILOVER)) for _ in range(2)]
     with ThreadPoolExecutor() as threads:

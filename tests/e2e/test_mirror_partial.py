@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 
+import pytest
 from confluent_kafka import KafkaException
 
 from harness import HOST
@@ -15,6 +16,7 @@ from harness.waiting import wait_until
 PREFIXED = {"type": "rename", "rename": {"add_prefix": "copy-"}}
 
 
+@pytest.mark.long
 def test_each_partition_that_fails_is_named_and_the_rest_goes_on(private_servers, own, replay, monkeypatch):
     monkeypatch.setenv("BROKER_SETTINGS", f"{QUICK_FAILOVER} unclean.leader.election.interval.ms=1000")
     site = own(Site(private_servers, BROKERS, ""))

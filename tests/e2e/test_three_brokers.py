@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
@@ -54,6 +55,7 @@ def last_report(watch):
     return json.loads(lines[-1]) if (lines := watch.stdout.split("\n")[:-1]) else {}
 
 
+@pytest.mark.long
 def test_the_rest_of_the_cluster_is_enough(private_servers, own, replay, tmp_path):
     journal = own(ReplicatedJournal(private_servers))
     mirror = Mirror(journal, replay, {"cls": "sqlite", "db": str(tmp_path / "db")}, on_eof=None)
