@@ -29,6 +29,8 @@ pub fn main() -> ExitCode {
 
 /// Runs the command that the process's arguments name, with the backends and layers of `registry`.
 pub fn run(registry: Registry) -> ExitCode {
+    // If librdkafka starts OpenSSL first, OpenSSL frees its state at exit, while the clients' threads still use it.
+    openssl::init();
     let cli = cli::Cli::of_this_process();
     telemetry::logging::start(&cli.logging, &Vec::from_iter(registry.crates()));
     let _sentry = telemetry::sentry::start(&cli.sentry);
