@@ -1,5 +1,6 @@
 """`journal_writer` and `record_references`, judged by the reference."""
 
+import re
 from functools import partial
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
@@ -230,7 +231,9 @@ def test_a_write_that_gets_no_answer_is_an_outage_and_is_not_cancelled(replay, j
     )
     journal.publish([second])
     write = worker.wait_until(waiting, "the write")
-    worker.wait_for_output("has had no answer for 1", timeout=30)
+    worker.wait_until(
+        lambda: re.search(r"has had no answer for 1\d s", worker.stderr), "the outage", timeout=30
+    )
     assert get("/readyz") == (503, "waiting for the storage\n")
     assert "replay_outage 1\n" in get("/metrics")[1]
     assert worker.wait_until(waiting, "the same write") == write

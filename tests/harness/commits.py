@@ -11,7 +11,7 @@ from .waiting import DEADLINE
 
 OFFSETS_TOPIC = "__consumer_offsets"
 COMMIT_KEY_VERSION = 1
-FIRST_COMPACT_VERSION = 4
+COMMIT_VALUE_VERSION = 4
 
 
 def commits(journal: Journal) -> Iterator[tuple[tuple[str, int], int]]:
@@ -23,8 +23,7 @@ def last_note(journal: Journal) -> str:
     """The last commit's metadata. The Python client reads past the end of one that another client wrote."""
     *_, (_, value) = _records(journal)
     version, rest = int.from_bytes(value[:2]), value[14:]
-    if version < FIRST_COMPACT_VERSION:
-        return rest[2 : 2 + int.from_bytes(rest[:2])].decode()
+    assert version == COMMIT_VALUE_VERSION, version
     # The length plus one, in groups of seven bits.
     start, length = (1, rest[0]) if rest[0] < 128 else (2, rest[0] - 128 + (rest[1] << 7))
     return rest[start : start + length - 1].decode()
